@@ -1,0 +1,21 @@
+//! Schemas, columns and batches, as the host and the connectors both hold them.
+//!
+//! The buffers have Arrow's layout, but this is not arrow-rs: that crate adds over a megabyte to
+//! every component, and a column here is exactly what crosses the sandbox's boundary.
+
+mod check;
+mod column;
+mod error;
+mod mirror;
+mod outcome;
+mod payload;
+mod schema;
+pub mod text;
+
+pub use check::Malformed;
+pub use column::{Column, Native};
+pub use error::Error;
+pub use ethnum::I256;
+pub use outcome::{Batch, Block, Chunk, Outcome, Receipt, Reject, SourceRange, Target};
+pub use payload::{Kind, Messages, Payload, Rows, Shape};
+pub use schema::{DataType, Field, Layout, Metadata, Schema, TimeUnit};

@@ -1,0 +1,101 @@
+//! The arguments and results of a connector's calls. `worlds.wit` gives the rules for each.
+
+use crate::Payload;
+
+/// A connector's output, traced to its input.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Batch {
+    pub payload: Payload,
+    /// For each output record, the index of the input record that it came from. Never descends.
+    pub origins: Vec<u32>,
+}
+
+impl Batch {
+    /// Output in which record `n` came from input record `n`.
+    pub fn one_to_one(payload: Payload) -> Self {
+        Self { origins: (0..payload.len() as u32).collect(), payload }
+    }
+}
+
+/// An input record that cannot be processed.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Reject {
+    pub index: u32,
+    pub column: Option<String>,
+    /// What is wrong, with the offending text. The host adds the file and line, or the offset.
+    pub reason: String,
+}
+
+impl Reject {
+    pub fn new(index: usize, reason: impl ToString) -> Self {
+        Self { index: index as u32, column: None, reason: reason.to_string() }
+    }
+
+    pub fn in_column(self, column: impl Into<String>) -> Self {
+        Self { column: Some(column.into()), ..self }
+    }
+}
+
+/// Accounts for a call's input: each record is an origin, a reject or skipped, and only one of them.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Outcome {
+    pub batches: Vec<Batch>,
+    pub rejects: Vec<Reject>,
+    pub skipped: Vec<u32>,
+}
+
+impl From<Batch> for Outcome {
+    fn from(batch: Batch) -> Self {
+        Self { batches: vec![batch], ..Self::default() }
+    }
+}
+
+/// A piece of a file that decodes without the rest.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Chunk {
+    /// Its length. Chunks follow each other without gaps, and cover the file.
+    pub bytes: u32,
+    /// A chunk of no records, such as a header, is not decoded.
+    pub records: u32,
+    /// In a file of one record a line, the number of the first, counted from 1.
+    pub first_line: Option<u64>,
+    /// What decoding must know from earlier in the file.
+    pub context: Vec<u8>,
+}
+
+/// What an encoder's output is for.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Target {
+    File,
+    Values {
+        topic: String,
+    },
+    /// A row of one column is encoded as that value alone.
+    Keys {
+        topic: String,
+    },
+}
+
+/// A piece of a file, encoded independently of the other pieces.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Block {
+    pub bytes: Vec<u8>,
+    pub records: u32,
+    pub rejects: Vec<Reject>,
+}
+
+/// The records of a topic's partition, or of a file, from `start` up to but not including `end`.
+#[derive(Debug, Clone, PartialEq, Eq, serde::Serialize)]
+pub struct SourceRange {
+    pub source: String,
+    pub partition: i32,
+    pub start: u64,
+    pub end: u64,
+}
+
+/// Accounts for a sink's write. Rejects are numbered through all that was pushed.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Receipt {
+    pub written: u32,
+    pub rejects: Vec<Reject>,
+}

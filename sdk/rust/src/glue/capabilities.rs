@@ -1,0 +1,78 @@
+//! The real host. Calls are static, so a component imports only the capabilities that it uses.
+
+use super::imports::cofferdam::connector::{compress, http, log, registry};
+use crate::Result;
+use crate::host::{Codec, Host, Level, Registered, Request, Response};
+
+pub(crate) struct Imports;
+
+#[inline]
+pub(crate) fn with_host<T>(call: impl FnOnce(&Imports) -> T) -> T {
+    call(&Imports)
+}
+
+impl Host for Imports {
+    fn log(&self, level: Level, message: &str) {
+        let level = match level {
+            Level::Debug => log::Level::Debug,
+            Level::Info => log::Level::Info,
+            Level::Warn => log::Level::Warn,
+            Level::Error => log::Level::Error,
+        };
+        log::log(level, message);
+    }
+
+    fn compress(&self, codec: Codec, data: &[u8]) -> Result<Vec<u8>> {
+        Ok(compress::compress(codec.into(), data)?)
+    }
+
+    fn decompress(&self, codec: Codec, data: &[u8]) -> Result<Vec<u8>> {
+        Ok(compress::decompress(codec.into(), data)?)
+    }
+
+    fn crc32(&self, data: &[u8]) -> Result<u32> {
+        Ok(compress::crc32(data))
+    }
+
+    fn http(&self, Request { method, url, headers, body }: Request) -> Result<Response> {
+        let http::Response { status, headers, body } =
+            http::send(&http::Request { method, url, headers, body })?;
+        Ok(Response { status, headers, body })
+    }
+
+    fn schema_by_id(&self, id: u32) -> Result<Option<Registered>> {
+        Ok(registry::by_id(id)?.map(Into::into))
+    }
+
+    fn latest_schema(&self, subject: &str) -> Result<Option<Registered>> {
+        Ok(registry::latest(subject)?.map(Into::into))
+    }
+
+    fn look_up_schema(&self, subject: &str, format: &str, text: &str) -> Result<Option<u32>> {
+        Ok(registry::look_up(subject, format, text)?)
+    }
+
+    fn register_schema(&self, subject: &str, format: &str, text: &str) -> Result<u32> {
+        Ok(registry::register(subject, format, text)?)
+    }
+}
+
+impl From<Codec> for compress::Codec {
+    fn from(codec: Codec) -> Self {
+        match codec {
+            Codec::Snappy => Self::Snappy,
+            Codec::Deflate => Self::Deflate,
+            Codec::Gzip => Self::Gzip,
+            Codec::Zstd => Self::Zstd,
+            Codec::Bzip2 => Self::Bzip2,
+            Codec::Xz => Self::Xz,
+        }
+    }
+}
+
+impl From<registry::Registered> for Registered {
+    fn from(registry::Registered { id, format, text, references }: registry::Registered) -> Self {
+        let references = references.into_iter().map(|reference| (reference.name, reference.text)).collect();
+        Self { id, format, text, references }
+    }
+}

@@ -1,0 +1,60 @@
+use std::marker::PhantomData;
+
+use bindings::exports::cofferdam::connector::decoder as export;
+
+use super::{convert, wit, with_opened};
+use crate::{Chunk, Decoder, Error, Kind, Splitter, parse_options};
+
+super::role_bindings!("decoder-connector", "cofferdam_sdk::glue::decoder::bindings");
+
+pub struct Exported<D>(PhantomData<D>);
+
+struct Opened<D> {
+    decoder: D,
+    splitter: Option<Box<dyn Splitter>>,
+}
+
+impl<D: Decoder> export::Guest for Exported<D> {
+    fn describe() -> wit::Manifest {
+        super::manifest::<D::Options>(D::describe().accepts(&[Kind::Raw]).produces(&[Kind::Rows]))
+    }
+
+    fn open(options: String) -> Result<Option<u32>, wit::Error> {
+        super::open(|| Ok(Opened { decoder: D::open(parse_options(&options)?)?, splitter: None }))?;
+        with_opened(|opened: &mut Opened<D>| opened.decoder.schema().map(convert::intern_rows).transpose())
+    }
+
+    fn decode(input: wit::Messages) -> Result<wit::Outcome, wit::Error> {
+        with_opened(|opened: &mut Opened<D>| {
+            convert::outcome_out(opened.decoder.decode(&convert::messages_in(input))?)
+        })
+    }
+
+    fn begin_file(chunk_bytes: u32) -> Result<(), wit::Error> {
+        with_opened(|opened: &mut Opened<D>| {
+            opened.splitter = Some(opened.decoder.splitter(chunk_bytes as usize)?);
+            Ok(())
+        })
+    }
+
+    fn split(bytes: Vec<u8>, last: bool) -> Result<Vec<export::Chunk>, wit::Error> {
+        with_opened(|opened: &mut Opened<D>| {
+            let splitter = opened.splitter.as_mut().ok_or_else(|| Error::fatal("no file was begun"))?;
+            let flat = |Chunk { bytes, records, first_line, context }| export::Chunk {
+                bytes,
+                records,
+                first_line,
+                context,
+            };
+            Ok(splitter.split(&bytes, last)?.into_iter().map(flat).collect())
+        })
+    }
+
+    fn decode_chunk(chunk: export::Chunk, content: Vec<u8>) -> Result<wit::Outcome, wit::Error> {
+        let export::Chunk { bytes, records, first_line, context } = chunk;
+        let chunk = Chunk { bytes, records, first_line, context };
+        with_opened(|opened: &mut Opened<D>| {
+            convert::outcome_out(opened.decoder.decode_chunk(&chunk, &content)?)
+        })
+    }
+}

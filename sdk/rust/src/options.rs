@@ -1,0 +1,85 @@
+//! Typed options. Derive `Deserialize` and `JsonSchema`, deny unknown fields, and write doc comments:
+//! they become the connector's help.
+
+use std::borrow::Cow;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
+use schemars::generate::SchemaSettings;
+use schemars::{JsonSchema, SchemaGenerator, json_schema};
+use serde::de::{DeserializeOwned, Error as _};
+use serde::{Deserialize, Deserializer};
+use serde_json::{Value, json};
+
+use crate::{Error, Result};
+
+/// A file that the user names in an option. The host reads it, since a connector cannot.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct OptionFile {
+    /// As the user wrote it, for messages.
+    pub path: String,
+    pub content: Vec<u8>,
+}
+
+impl OptionFile {
+    pub fn new(path: impl Into<String>, content: impl Into<Vec<u8>>) -> Self {
+        Self { path: path.into(), content: content.into() }
+    }
+
+    /// The content as text: UTF-8, or UTF-16 behind a byte-order mark as Windows tools save it.
+    pub fn text(&self) -> Result<Cow<'_, str>, String> {
+        let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
+            let (pairs, rest) = bytes.as_chunks();
+            let units: Vec<u16> = pairs.iter().copied().map(unit).collect();
+            String::from_utf16(&units).ok().filter(|_| rest.is_empty()).map(Cow::Owned)
+        };
+        match self.content.as_slice() {
+            [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
+            [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
+            [0xef, 0xbb, 0xbf, rest @ ..] | rest => str::from_utf8(rest).ok().map(Cow::Borrowed),
+        }
+        .ok_or_else(|| format!("{} is not UTF-8 text; save it as UTF-8", self.path))
+    }
+
+    /// The form in which a connector's options hold it.
+    pub fn to_value(&self) -> Value {
+        json!({ "path": self.path, "base64": BASE64.encode(&self.content) })
+    }
+}
+
+impl<'de> Deserialize<'de> for OptionFile {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        struct Encoded {
+            path: String,
+            base64: String,
+        }
+        let Encoded { path, base64 } = Encoded::deserialize(deserializer)?;
+        Ok(Self { path, content: BASE64.decode(base64).map_err(D::Error::custom)? })
+    }
+}
+
+impl JsonSchema for OptionFile {
+    fn schema_name() -> Cow<'static, str> {
+        "File".into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> schemars::Schema {
+        json_schema!({ "type": "string", "x-cofferdam": "file" })
+    }
+}
+
+/// The JSON Schema that the host checks a user's options against.
+pub fn options_schema<T: JsonSchema>() -> String {
+    let settings = SchemaSettings::draft2020_12().with(|settings| settings.inline_subschemas = true);
+    settings.into_generator().into_root_schema_for::<T>().as_value().to_string()
+}
+
+/// Reads options as the host hands them over.
+pub fn parse_options<T: DeserializeOwned>(json: &str) -> Result<T> {
+    let options: Value = serde_json::from_str(json).map_err(Error::fatal)?;
+    serde_path_to_error::deserialize(options).map_err(|error| Error::BadOption {
+        path: error.path().iter().map(ToString::to_string).collect(),
+        message: error.into_inner().to_string(),
+    })
+}

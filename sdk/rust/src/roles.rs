@@ -1,0 +1,194 @@
+//! One trait for each world of the contract.
+//!
+//! The host runs several instances of a connector and may drop one between any two calls, so a
+//! connector keeps nothing that it cannot make again.
+
+use std::sync::Arc;
+
+use schemars::JsonSchema;
+use serde::de::DeserializeOwned;
+
+use crate::{
+    Block, Chunk, Error, Kind, Messages, Outcome, Payload, Receipt, Result, Schema, Shape, SourceRange,
+    Target,
+};
+
+/// How a connector describes itself. The host holds it to this.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Description {
+    pub name: &'static str,
+    pub version: &'static str,
+    pub summary: &'static str,
+    pub accepts: &'static [Kind],
+    pub produces: &'static [Kind],
+    pub filters: bool,
+    pub reads_metadata: bool,
+    pub ordered: bool,
+}
+
+impl Description {
+    /// A connector that takes rows and gives rows, as far as its role has either.
+    pub fn new(name: &'static str, version: &'static str, summary: &'static str) -> Self {
+        let (accepts, produces) = (&[Kind::Rows], &[Kind::Rows]);
+        Self {
+            name,
+            version,
+            summary,
+            accepts,
+            produces,
+            filters: false,
+            reads_metadata: false,
+            ordered: false,
+        }
+    }
+
+    pub fn accepts(self, accepts: &'static [Kind]) -> Self {
+        Self { accepts, ..self }
+    }
+
+    pub fn produces(self, produces: &'static [Kind]) -> Self {
+        Self { produces, ..self }
+    }
+
+    /// It may list records in [`Outcome::skipped`].
+    pub fn filters(self) -> Self {
+        Self { filters: true, ..self }
+    }
+
+    /// It wants the keys, timestamps and headers of messages.
+    pub fn reads_metadata(self) -> Self {
+        Self { reads_metadata: true, ..self }
+    }
+
+    /// Each of this sink's writes must finish before the next begins.
+    pub fn ordered(self) -> Self {
+        Self { ordered: true, ..self }
+    }
+}
+
+/// Turns undecoded messages, or the bytes of a file, into rows.
+pub trait Decoder: Sized + 'static {
+    type Options: DeserializeOwned + JsonSchema;
+
+    fn describe() -> Description;
+
+    fn open(options: Self::Options) -> Result<Self>;
+
+    /// The schema of all its rows, where the options settle that.
+    fn schema(&self) -> Option<Arc<Schema>> {
+        None
+    }
+
+    /// Tombstones never arrive here.
+    fn decode(&mut self, input: &Messages) -> Result<Outcome>;
+
+    /// Starts to split a file into chunks of about `chunk_bytes`.
+    fn splitter(&self, _chunk_bytes: usize) -> Result<Box<dyn Splitter>> {
+        Err(no_files())
+    }
+
+    /// Decodes a chunk that a splitter found, perhaps in another instance.
+    fn decode_chunk(&mut self, _chunk: &Chunk, _bytes: &[u8]) -> Result<Outcome> {
+        Err(no_files())
+    }
+}
+
+/// Finds the chunks of one file. It is the one serial step in reading a file, so keep it near the
+/// speed of `memchr`.
+pub trait Splitter {
+    /// Takes the file's next bytes, and returns the chunks that they complete. With `last` the file
+    /// ends here: the chunks must reach its end, and an error is the verdict on the whole file.
+    fn split(&mut self, bytes: &[u8], last: bool) -> Result<Vec<Chunk>>;
+}
+
+/// Changes, multiplies or drops records.
+pub trait Transform: Sized + 'static {
+    type Options: DeserializeOwned + JsonSchema;
+    /// What it works out once for each shape of input.
+    type Plan: 'static;
+
+    fn describe() -> Description;
+
+    fn open(options: Self::Options) -> Result<Self>;
+
+    /// Declares the output for inputs of this shape, or refuses them.
+    fn plan(&mut self, input: &Shape) -> Result<(Self::Plan, Shape)>;
+
+    fn apply(&mut self, plan: &mut Self::Plan, input: Payload) -> Result<Outcome>;
+}
+
+/// What an encoder declares for one shape of input.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Planned {
+    pub output: Shape,
+    /// Options with which this component's decoder reads the output back, if it has one. They reach
+    /// it unchanged, so build them with [`OptionFile::to_value`](crate::OptionFile::to_value), and
+    /// `{}` for the encoder's own registry.
+    pub reader_options: Option<serde_json::Value>,
+}
+
+/// Makes the bytes that the host sends to a log, a file or standard output.
+pub trait Encoder: Sized + 'static {
+    type Options: DeserializeOwned + JsonSchema;
+    /// What it works out once for each shape of input.
+    type Plan: 'static;
+
+    fn describe() -> Description;
+
+    /// Must not use the network: `cofferdam check` has none.
+    fn open(options: Self::Options, target: Target) -> Result<Self>;
+
+    fn plan(&mut self, input: &Shape) -> Result<(Self::Plan, Planned)>;
+
+    /// One message for each record that is not rejected.
+    fn encode_messages(&mut self, plan: &mut Self::Plan, input: &Payload) -> Result<Outcome>;
+
+    /// `marker` is random, and the same for a header and all its blocks.
+    fn file_header(
+        &mut self,
+        _plan: &mut Self::Plan,
+        _marker: &[u8; 16],
+        _metadata: &[(String, String)],
+    ) -> Result<Vec<u8>> {
+        Ok(Vec::new())
+    }
+
+    /// Blocks are encoded on any instance, and follow the header in the order of their records.
+    fn encode_block(
+        &mut self,
+        _plan: &mut Self::Plan,
+        _input: &Payload,
+        _marker: &[u8; 16],
+    ) -> Result<Block> {
+        Err(Error::fatal("this encoder makes messages, not files"))
+    }
+}
+
+/// Writes records to a service. After a trap or [`Error::Retry`], the host repeats the whole write
+/// under the same token.
+pub trait Sink: Sized + 'static {
+    type Options: DeserializeOwned + JsonSchema;
+    /// One write in progress.
+    type Write: 'static;
+
+    fn describe() -> Description;
+
+    fn open(options: Self::Options) -> Result<Self>;
+
+    /// Accepts or refuses inputs of this shape, before any arrives.
+    fn plan(&mut self, _input: &Shape) -> Result<()> {
+        Ok(())
+    }
+
+    fn begin(&mut self, ranges: Vec<SourceRange>, token: String) -> Result<Self::Write>;
+
+    fn push(&mut self, write: &mut Self::Write, input: Payload) -> Result<()>;
+
+    /// Returns only once the records are durable: this is what lets the source's position advance.
+    fn finish(&mut self, write: Self::Write) -> Result<Receipt>;
+}
+
+fn no_files() -> Error {
+    Error::fatal("this decoder reads messages, not files; set the source's `framing`")
+}
