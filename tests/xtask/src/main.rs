@@ -1,1 +1,65 @@
-fn main() {}
+//! `cargo xtask`: the project's own chores. `docs/testing.md` describes each.
+
+mod guests;
+mod process;
+mod project;
+mod python;
+mod suite;
+mod toolchain;
+
+use std::process::ExitCode;
+
+use anyhow::Result;
+use clap::Parser;
+
+use crate::project::Project;
+
+#[derive(Parser)]
+#[command(name = "cargo xtask", bin_name = "cargo xtask")]
+enum Task {
+    /// Rebuilds the committed WebAssembly components
+    Guests {
+        /// Folders under guests/ or tests/guests/; all of them by default
+        names: Vec<String>,
+        /// Writes nothing, and fails if a committed component differs from its source
+        #[arg(long)]
+        check: bool,
+    },
+    /// Runs every check and test, with real services
+    Test {
+        /// The steps to run; all of them by default
+        steps: Vec<suite::Step>,
+        /// Passed to pytest
+        #[arg(last = true)]
+        pytest_arguments: Vec<String>,
+    },
+    /// Starts Kafka and a schema registry, prints their addresses, and runs until interrupted
+    Services,
+    /// Runs the benchmarks; `--help` lists the options
+    #[command(disable_help_flag = true)]
+    Bench {
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<String>,
+    },
+}
+
+fn run(task: Task) -> Result<()> {
+    let project = Project::locate()?;
+    match task {
+        Task::Guests { names, check: false } => guests::write(&project, &names),
+        Task::Guests { names, check: true } => guests::check(&project, &names),
+        Task::Test { steps, pytest_arguments } => suite::run(&project, &steps, &pytest_arguments),
+        Task::Services => process::hand_over(&mut python::module(&project, "harness")?),
+        Task::Bench { arguments } => process::hand_over(python::module(&project, "bench")?.args(arguments)),
+    }
+}
+
+fn main() -> ExitCode {
+    match run(Task::parse()) {
+        Ok(()) => ExitCode::SUCCESS,
+        Err(error) => {
+            eprintln!("error: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! `cargo xtask test`: every check, cheapest first.
+
+use std::path::{self, PathBuf};
+use std::process::Command;
+use std::time::Instant;
+
+use anyhow::{Context, Result, ensure};
+use clap::ValueEnum;
+
+use crate::project::{Project, variable};
+use crate::toolchain::Toolchain;
+use crate::{guests, process, python};
+
+#[derive(Clone, Copy, Debug, ValueEnum)]
+pub enum Step {
+    /// rustfmt
+    Format,
+    /// ruff and mypy
+    PythonLint,
+    /// The committed components match their source
+    Guests,
+    /// clippy, natively and for WebAssembly
+    Clippy,
+    /// The Rust tests of the whole workspace
+    Rust,
+    /// The black-box tests, against Kafka and a schema registry
+    Pytest,
+}
+
+/// A failed step does not stop the later ones, so that one long run shows every fault.
+pub fn run(project: &Project, steps: &[Step], pytest_arguments: &[String]) -> Result<()> {
+    let steps = if steps.is_empty() { Step::value_variants() } else { steps };
+    let mut report = Vec::new();
+    let mut failures = 0;
+    for step in steps {
+        let name = step.to_possible_value().context("every step has a name")?.get_name().to_owned();
+        eprintln!("\n== {name}");
+        let started = Instant::now();
+        let result = match step {
+            Step::Format => process::run(cargo(project).args(["fmt", "--all", "--check"])),
+            Step::PythonLint => python_lint(project),
+            Step::Guests => guests::check(project, &[]),
+            Step::Clippy => clippy(project),
+            Step::Rust => process::run(cargo_test(project).arg("--no-fail-fast")),
+            Step::Pytest => pytest(project, pytest_arguments),
+        };
+        if let Err(error) = &result {
+            eprintln!("error: {error:#}");
+            failures += 1;
+        }
+        let verdict = if result.is_ok() { "ok" } else { "FAILED" };
+        report.push(format!("{name:<12} {verdict:<7} {:>5} s", started.elapsed().as_secs()));
+    }
+    eprintln!("\n{}", report.join("\n"));
+    ensure!(failures == 0, "{failures} of {} steps failed", steps.len());
+    Ok(())
+}
+
+fn cargo(project: &Project) -> Command {
+    let mut command = process::cargo(variable("CARGO").unwrap_or_else(|| "cargo".into()));
+    command.current_dir(&project.root);
+    command
+}
+
+fn cargo_test(project: &Project) -> Command {
+    let mut command = cargo(project);
+    command.args(["test", "--workspace", "--locked"]);
+    command
+}
+
+fn clippy(project: &Project) -> Result<()> {
+    let deny = ["--locked", "--", "-D", "warnings"];
+    let toolchain = Toolchain::find_or_install(project)?;
+    // The SDK's glue exists only on WebAssembly, where the native pass cannot see it.
+    let guests = guests::all(project)?.into_iter().map(|guest| guest.manifest);
+    for manifest in [PathBuf::from("sdk/rust/Cargo.toml")].into_iter().chain(guests) {
+        process::run(toolchain.cargo(project, "clippy")?.arg("--manifest-path").arg(manifest).args(deny))?;
+    }
+    process::run(cargo(project).args(["clippy", "--workspace", "--all-targets"]).args(deny))
+}
+
+fn python_tool(project: &Project, name: &str) -> Result<Command> {
+    let mut command = python::module(project, name)?;
+    command.current_dir(project.root.join("tests"));
+    Ok(command)
+}
+
+fn python_lint(project: &Project) -> Result<()> {
+    process::run(python_tool(project, "ruff")?.args(["format", "--check"]))?;
+    process::run(python_tool(project, "ruff")?.arg("check"))?;
+    process::run(&mut python_tool(project, "mypy")?)
+}
+
+fn pytest(project: &Project, arguments: &[String]) -> Result<()> {
+    let binary = match variable("COFFERDAM_BIN") {
+        Some(given) => path::absolute(given)?,
+        None => test_binary(project)?,
+    };
+    process::run(python_tool(project, "pytest")?.env("COFFERDAM_BIN", binary).args(arguments))
+}
+
+/// The binary that `cargo test` builds for the host's integration tests. `cargo build` would choose
+/// other features for the dependencies, and so compile them all again.
+fn test_binary(project: &Project) -> Result<PathBuf> {
+    process::artifacts(cargo_test(project).arg("--no-run"))?
+        .into_iter()
+        .find(|file| file.file_name().is_some_and(|name| name == "cofferdam"))
+        .context("`cargo test` did not build the cofferdam binary: name one in COFFERDAM_BIN")
+}
