@@ -15,9 +15,9 @@ pub fn installed(program: &str) -> bool {
         .is_some_and(|path| env::split_paths(&path).any(|folder| folder.join(program).is_file()))
 }
 
-/// A cargo call that inherits nothing from the `cargo run` that started this program. Build scripts
+/// A command without the package variables of the `cargo run` that started this one. Build scripts
 /// watch these variables, so passing them on would rebuild what a plain `cargo` has built already.
-pub fn cargo(program: impl Into<PathBuf>) -> Command {
+pub fn command(program: impl Into<PathBuf>) -> Command {
     let mut command = Command::new(program.into());
     for (name, _) in env::vars_os() {
         let text = name.to_string_lossy();

@@ -11,7 +11,7 @@ use crate::project::Project;
 
 /// `python -m NAME`, with the packages under `tests/` importable and nothing written to the checkout.
 pub fn module(project: &Project, name: &str) -> Result<Command> {
-    let mut command = Command::new(interpreter(project)?);
+    let mut command = process::command(interpreter(project)?);
     command
         .args(["-m", name])
         .env("COFFERDAM_CACHE_DIR", &project.cache)

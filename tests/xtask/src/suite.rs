@@ -57,7 +57,7 @@ pub fn run(project: &Project, steps: &[Step], pytest_arguments: &[String]) -> Re
 }
 
 fn cargo(project: &Project) -> Command {
-    let mut command = process::cargo(variable("CARGO").unwrap_or_else(|| "cargo".into()));
+    let mut command = process::command(variable("CARGO").unwrap_or_else(|| "cargo".into()));
     command.current_dir(&project.root);
     command
 }

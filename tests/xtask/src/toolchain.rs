@@ -66,7 +66,7 @@ impl Toolchain {
         let inherited = env::var_os("PATH").unwrap_or_default();
         // Cargo would prefer rustup's `cargo-clippy` in its home folder to the one beside it.
         let program = if subcommand == "clippy" { "cargo-clippy" } else { "cargo" };
-        let mut command = process::cargo(bin.join(program));
+        let mut command = process::command(bin.join(program));
         for (name, _) in env::vars_os() {
             if name.to_string_lossy().starts_with("CARGO_PROFILE_") {
                 command.env_remove(name);

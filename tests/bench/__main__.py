@@ -1,0 +1,116 @@
+"""Measures the "weblog to Avro" job, and prints Markdown tables."""
+
+import argparse
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+from bench import report
+from bench.jobs import RUN, SHRED, SHREDDER, Job, first_row_seconds
+from bench.measure import BenchmarkFailed
+from harness.broker import running_broker
+from harness.system import MissingService, say, unwind_on_sigterm
+from harness.topics import Cluster
+from harness.weblog import Weblog
+
+PARTS = ("start", "files", "kafka", "large")
+LARGE_FACTOR = 10
+
+
+def program(text: str) -> Path:
+    if not Path(text).is_file():
+        raise argparse.ArgumentTypeError(f"there is no file {text}")
+    return Path(text).resolve()
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("must be at least 1")
+    return int(text)
+
+
+def parse_options() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="cargo xtask bench", description=__doc__)
+    parser.add_argument("--binary", type=program, help="cofferdam; by default a release build is made")
+    parser.add_argument("--shredder", type=program, help="the peer; without it only Cofferdam runs")
+    parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS, help="default: all")
+    parser.add_argument("--repeats", type=positive, default=5, help="rounds of each part; default: 5")
+    parser.add_argument("--rows", type=positive, default=500_000, help="`large` has ten times as many")
+    parser.add_argument("--unchecked", action="store_true", help="for tuning: do not read the output back")
+    return parser.parse_args()
+
+
+def release_binary() -> Path:
+    command = [
+        "cargo",
+        "build",
+        "--release",
+        "--bin",
+        "cofferdam",
+        "--message-format=json-render-diagnostics",
+    ]
+    build = subprocess.run(command, cwd=Path(__file__).parents[2], stdout=subprocess.PIPE, text=True)
+    if build.returncode != 0:
+        raise BenchmarkFailed("the release build failed")
+    return next(
+        Path(file) for line in build.stdout.splitlines() if (file := json.loads(line).get("executable"))
+    )
+
+
+def compare(
+    options: argparse.Namespace, rows: int, entrants: list[tuple[str, int]], cluster: Cluster | None = None
+) -> None:
+    weblog = load(rows)
+    binaries = {RUN: options.binary, SHRED: options.binary, SHREDDER: options.shredder}
+    jobs = [
+        Job(name, binaries[name], threads, weblog, cluster) for name, threads in entrants if binaries[name]
+    ]
+    if cluster:
+        say("warming the broker")
+        Job(RUN, options.binary, 2, weblog, cluster).sample(check=False)
+    for repeat in range(1, options.repeats + 1):
+        for job in jobs:
+            job.sample(check=repeat == 1 and not options.unchecked)
+            say(f"round {repeat}: {job.program}, threads {job.threads}: {job.samples[-1].wall_seconds:.2f} s")
+    title = f"To {'Kafka' if cluster else 'files'}: {rows:,} rows, {weblog.text.stat().st_size / 1e6:,.0f} MB"
+    print(f"\n### {title}{', unchecked' if options.unchecked else ''}\n\n{report.table(jobs)}", flush=True)
+
+
+def load(rows: int) -> Weblog:
+    """Leaves the file in the page cache, so that the first entrant does not pay for the disk."""
+    say(f"preparing {rows:,} rows")
+    weblog = Weblog.cached(rows)
+    with weblog.text.open("rb") as file:
+        while file.read(1 << 20):
+            pass
+    return weblog
+
+
+def run(options: argparse.Namespace) -> None:
+    options.binary = options.binary or release_binary()
+    print(report.machine(), flush=True)
+    # Fills the cache of compiled components.
+    sample = Weblog.cached(5_000)
+    first_row_seconds(options.binary, sample)
+    Job(RUN, options.binary, 2, sample).sample(check=True)
+
+    if "start" in options.parts:
+        weblog = load(options.rows)
+        times = [first_row_seconds(options.binary, weblog) * 1000 for _ in range(options.repeats)]
+        print(f"\n### Warm start\n\nFirst row on stdout: {report.spread(times, 0)} ms", flush=True)
+    if "files" in options.parts:
+        compare(options, options.rows, [(name, n) for n in (1, 2) for name in (RUN, SHREDDER, SHRED)])
+    if "kafka" in options.parts:
+        with running_broker() as broker:
+            compare(options, options.rows, [(RUN, 2), (SHREDDER, 2), (SHRED, 2)], Cluster(broker.address))
+    if "large" in options.parts:
+        compare(options, options.rows * LARGE_FACTOR, [(RUN, 1), (RUN, 2), (SHREDDER, 2)])
+
+
+if __name__ == "__main__":
+    unwind_on_sigterm()
+    try:
+        run(parse_options())
+    except (BenchmarkFailed, MissingService) as error:
+        sys.exit(f"error: {error}")

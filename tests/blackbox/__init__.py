@@ -1,0 +1,1 @@
+"""Tests that know Cofferdam only as a program."""

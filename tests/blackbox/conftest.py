@@ -1,0 +1,78 @@
+import os
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("blackbox.program", "blackbox.stages")
+
+from blackbox.program import Cofferdam  # noqa: E402
+from harness.broker import running_broker  # noqa: E402
+from harness.messages import Serdes  # noqa: E402
+from harness.registry import running_registry  # noqa: E402
+from harness.system import unwind_on_sigterm  # noqa: E402
+from harness.topics import Cluster  # noqa: E402
+from harness.weblog import Weblog  # noqa: E402
+
+
+def pytest_addoption(parser):
+    parser.addoption("--seed", type=int, default=1, help="chooses the moments of the kill tests")
+
+
+def pytest_configure():
+    unwind_on_sigterm()
+
+
+@pytest.fixture(scope="session")
+def binary():
+    path = Path(os.environ.get("COFFERDAM_BIN", "")).resolve()
+    if not path.is_file():
+        pytest.exit("COFFERDAM_BIN must name the cofferdam binary; `cargo xtask test pytest` sets it", 1)
+    return path
+
+
+@pytest.fixture
+def cofferdam(binary, tmp_path, tmp_path_factory):
+    program = Cofferdam(binary, tmp_path, tmp_path_factory.mktemp("logs"))
+    yield program
+    for run in program.runs:
+        run.kill()
+        # pytest shows this only for a test that failed.
+        print("$", *run.command, "\n", run.stderr[-3000:])
+
+
+@pytest.fixture
+def lake(tmp_path):
+    return tmp_path / "lake"
+
+
+@pytest.fixture(scope="session")
+def broker():
+    with running_broker() as running:
+        yield running
+
+
+@pytest.fixture
+def kafka(broker):
+    return Cluster(broker.address)
+
+
+@pytest.fixture
+def registry():
+    with running_registry() as running:
+        yield running
+
+
+@pytest.fixture
+def serdes(registry):
+    return Serdes(registry.url)
+
+
+@pytest.fixture(scope="session")
+def weblog():
+    """2.6 MB, which is several chunks."""
+    return Weblog.cached(5_000)
+
+
+@pytest.fixture(scope="session")
+def weblog_rows(weblog):
+    return list(weblog.rows())

@@ -1,0 +1,110 @@
+"""Runs the binary under test."""
+
+import json
+import signal
+import subprocess
+from collections.abc import Callable
+from decimal import Decimal
+from pathlib import Path
+from typing import Any
+
+from harness.system import PATIENCE, wait_until
+
+
+class Run:
+    """One process. Its output goes to files, so it never blocks and can be read at any time."""
+
+    def __init__(self, command: list[str], folder: Path, logs: Path) -> None:
+        self.command = command
+        self._stdout, self._stderr = logs.with_suffix(".out"), logs.with_suffix(".err")
+        self.summary_file = logs.with_suffix(".json")
+        if command[1] == "run":
+            command = [*command, "--summary-json", str(self.summary_file)]
+        with self._stdout.open("wb") as out, self._stderr.open("wb") as err:
+            self._process = subprocess.Popen(
+                command, cwd=folder, stdin=subprocess.DEVNULL, stdout=out, stderr=err
+            )
+
+    @property
+    def stdout(self) -> str:
+        return self._stdout.read_text(encoding="utf-8")
+
+    @property
+    def stderr(self) -> str:
+        return self._stderr.read_text(encoding="utf-8", errors="replace")
+
+    @property
+    def rows(self) -> list[Any]:
+        return json_lines(self.stdout)
+
+    @property
+    def summary(self) -> Any:
+        return json.loads(self.summary_file.read_text())
+
+    @property
+    def alive(self) -> bool:
+        return self._process.poll() is None
+
+    def signal(self, number: signal.Signals) -> None:
+        self._process.send_signal(number)
+
+    def exits(self, *statuses: int) -> "Run":
+        status = self._process.wait(2 * PATIENCE)
+        assert status in statuses, f"exit status {status}, wanted {statuses}:\n{self.stderr}"
+        assert "panicked at" not in self.stderr
+        return self
+
+    def says(self, *phrases: str) -> "Run":
+        missing = [phrase for phrase in phrases if phrase.lower() not in self.stderr.lower()]
+        assert not missing, f"stderr lacks {missing}:\n{self.stderr}"
+        return self
+
+    def hides(self, *secrets: str) -> "Run":
+        summary = self.summary_file.read_text() if self.summary_file.exists() else ""
+        assert not [secret for secret in secrets if secret in self.stdout + self.stderr + summary]
+        return self
+
+    def until(self, condition: Callable[[], object], what: str, interval: float = 0.02) -> None:
+        """Waits for something that the process should bring about, and fails at once if it ends first."""
+
+        def met() -> object:
+            alive = self.alive
+            result = condition()
+            assert result or alive, f"exited before {what}:\n{self.stderr}"
+            return result
+
+        wait_until(met, what, interval)
+
+    def stop(self) -> "Run":
+        self.signal(signal.SIGTERM)
+        return self.exits(0)
+
+    def kill(self) -> bool:
+        """Whether the signal found the process still running."""
+        self._process.kill()
+        return self._process.wait() == -signal.SIGKILL
+
+
+class Cofferdam:
+    def __init__(self, binary: Path, folder: Path, logs: Path) -> None:
+        self._binary, self.folder, self._logs = binary, folder, logs
+        self.runs: list[Run] = []
+
+    def spawn(self, *arguments: object) -> Run:
+        command = [str(word) for word in (self._binary, *arguments)]
+        self.runs.append(Run(command, self.folder, self._logs / str(len(self.runs))))
+        return self.runs[-1]
+
+    def start(self, pipeline: dict[str, Any], *flags: object) -> Run:
+        # JSON is YAML. Each run has its own file, and they share one name and so one set of positions.
+        file = self.folder / f"pipeline-{len(self.runs)}.yaml"
+        file.write_text(json.dumps({"name": "test", **pipeline}, indent=2, default=str))
+        return self.spawn("run", file.name, *flags)
+
+    def run(self, pipeline: dict[str, Any], *flags: object, status: int | tuple[int, ...] = 0) -> Run:
+        return self.start(pipeline, *flags).exits(*(status if isinstance(status, tuple) else [status]))
+
+
+def json_lines(text: str) -> list[Any]:
+    """Leaves out a last line that is still being written. Fractions stay exact."""
+    return [json.loads(line, parse_float=Decimal) for line in text.split("\n")[:-1]]

@@ -1,0 +1,72 @@
+"""Pieces of pipeline files, and a small record type, that many tests share."""
+
+from collections import Counter
+from pathlib import Path
+
+from harness import avro_files
+
+EVENT = {
+    "type": "record",
+    "name": "Event",
+    "fields": [{"name": "id", "type": "long"}, {"name": "text", "type": "string"}],
+}
+# The group notices a dead or frozen member after three seconds, not the default 45.
+QUICK_SESSIONS = {"session.timeout.ms": 3000, "heartbeat.interval.ms": 300}
+STDOUT: dict[str, object] = {"out": {"stdout": {}}}
+
+
+def events(ids, text_length=0):
+    return [{"id": number, "text": f"händelse {number}".ljust(text_length, ".")} for number in ids]
+
+
+def send_events(topic, serdes, ids, producer=None, text_length=0):
+    values = serdes.encode(topic.name, EVENT, events(ids, text_length))
+    topic.send(({"value": value} for value in values), producer)
+
+
+def from_weblog(weblog):
+    return {"source": {"file": {"path": weblog.text}}, "decode": {"fixed_width": {"layout": weblog.layout}}}
+
+
+def from_rows(folder: Path, schema, rows, codec="null"):
+    avro_files.write(folder / "input.avro", schema, rows, codec)
+    return {"source": {"file": {"path": "input.avro"}}, "decode": {"avro": {}}}
+
+
+def from_topic(topic, registry=None, **options):
+    """The group has the topic's name. Without a registry the messages stay undecoded."""
+    kafka = {"brokers": topic.cluster.address, "topics": [topic.name], "group": topic.name}
+    source = {"source": {"kafka": {**kafka, "properties": QUICK_SESSIONS, **options}}}
+    return {**source, "decode": {"avro": {"registry": registry.url}}} if registry else source
+
+
+def to_files(folder, compression="snappy", **batch):
+    sink = {"object_store": {"url": folder, "format": "avro", "compression": compression}}
+    return {"lake": {**sink, "batch": batch} if batch else sink}
+
+
+def to_topic(topic, encode=None, **options):
+    sink = {"kafka": {"brokers": topic.cluster.address, "topic": topic.name, **options}}
+    return {"log": {**sink, "encode": encode} if encode else sink}
+
+
+def stored(folder):
+    return avro_files.read(avro_files.data_files(folder))
+
+
+def ids(rows, column="id"):
+    return sorted(row[column] for row in rows)
+
+
+def assert_each_once(found, wanted):
+    """Names the first few faults, where comparing long lists would bury them."""
+    counts, expected = Counter(found), Counter(wanted)
+    lost, extra = sorted(expected - counts), sorted(counts - expected)
+    assert counts == expected, f"{len(lost)} lost {lost[:5]}, {len(extra)} doubled or foreign {extra[:5]}"
+
+
+def assert_same_rows(found, wanted, key):
+    found = sorted(found, key=lambda row: row[key])
+    assert_each_once(ids(found, key), ids(wanted, key))
+    for one, other in zip(found, wanted, strict=True):
+        assert one == other

@@ -1,0 +1,119 @@
+"""After `kill -9` at random moments and a last full run, no row is lost, and no file holds one twice."""
+
+import random
+import time
+
+import pytest
+
+from blackbox.stages import (
+    assert_each_once,
+    from_topic,
+    from_weblog,
+    ids,
+    send_events,
+    stored,
+    to_files,
+    to_topic,
+)
+from harness.weblog import Totals, Weblog
+
+KILLS = 8
+# Fewer kills than this in the middle of the work would prove too little.
+KILLS_THAT_MUST_LAND = 4
+MESSAGES = 60_000
+
+
+@pytest.fixture
+def rng(request):
+    return random.Random(f"{request.config.getoption('seed')} {request.node.name}")
+
+
+@pytest.fixture(scope="module")
+def long_weblog():
+    return Weblog.cached(60_000)
+
+
+def kill_repeatedly(start, progress, unfinished, rng):
+    """Kills each run shortly after it shows progress, so that the machine's speed does not matter."""
+    landed = 0
+    for _ in range(KILLS):
+        # Some runs die while starting, when they recover from the kill before.
+        if rng.random() < 0.4:
+            run = start()
+            time.sleep(rng.uniform(0, 0.2))
+            run.kill()
+        before, run = progress(), start()
+        run.until(lambda: progress() > before or not run.alive, "progress", interval=0.002)  # noqa: B023
+        time.sleep(rng.uniform(0, 0.02))
+        if not run.kill():
+            run.exits(0)
+            break
+        if not unfinished():
+            break
+        landed += 1
+    assert landed >= KILLS_THAT_MUST_LAND
+
+
+def kill_file_writer(start, lake, total, column, rng):
+    def unfinished():
+        """Also checks what a reader would find now: whole files, and no row twice."""
+        found = ids(stored(lake), column)
+        assert_each_once(found, set(found))
+        return len(found) < total
+
+    kill_repeatedly(start, lambda: len(list(lake.glob("*.avro"))), unfinished, rng)
+    start().exits(0)
+    assert_each_once(ids(stored(lake), column), range(total))
+
+
+def test_file_to_avro_files(cofferdam, lake, long_weblog, rng):
+    pipeline = {**from_weblog(long_weblog), "sinks": to_files(lake, max_rows=500)}
+    kill_file_writer(lambda: cofferdam.start(pipeline), lake, long_weblog.totals.rows, "Idnr", rng)
+
+    assert Totals.of(stored(lake)) == long_weblog.totals
+    assert cofferdam.runs[-1].summary["read"] < long_weblog.totals.rows, "the last run did not resume"
+
+
+def test_kafka_to_avro_files(cofferdam, kafka, registry, serdes, lake, rng):
+    topic = kafka.create(3)
+    send_events(topic, serdes, range(MESSAGES), text_length=300)
+    pipeline = {**from_topic(topic, registry), "sinks": to_files(lake, max_rows=200)}
+    kill_file_writer(lambda: cofferdam.start(pipeline, "--until-end"), lake, MESSAGES, "id", rng)
+
+    assert topic.committed(topic.name) == topic.ends()
+
+
+def test_file_to_kafka(cofferdam, kafka, registry, serdes, long_weblog, rng):
+    topic = kafka.create(3)
+    sink = to_topic(topic, {"avro": {"registry": registry.url}}, key="Idnr")
+    pipeline = {**from_weblog(long_weblog), "sinks": {"log": {**sink["log"], "batch": {"max_rows": 500}}}}
+
+    def unfinished():
+        return len({message.key() for message in topic.stream()}) < long_weblog.totals.rows
+
+    kill_repeatedly(lambda: cofferdam.start(pipeline), lambda: sum(topic.ends()), unfinished, rng)
+    cofferdam.run(pipeline)
+
+    distinct = {message.value(): message for message in topic.stream()}
+    assert Totals.of(map(serdes.value, distinct.values())) == long_weblog.totals
+
+
+def test_kafka_to_kafka(cofferdam, kafka, rng):
+    source, target = kafka.create(3), kafka.create(2)
+    values = [b"%0500d" % number for number in range(MESSAGES)]
+    source.send({"value": value} for value in values)
+    pipeline = {
+        **from_topic(source),
+        "sinks": {"log": {**to_topic(target)["log"], "batch": {"max_rows": 200}}},
+    }
+
+    def delivered():
+        return {int(message.value()) for message in target.stream()}
+
+    def start():
+        return cofferdam.start(pipeline, "--until-end")
+
+    kill_repeatedly(start, lambda: sum(target.ends()), lambda: len(delivered()) < MESSAGES, rng)
+    start().exits(0)
+
+    assert_each_once(delivered(), range(MESSAGES))

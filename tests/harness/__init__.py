@@ -1,0 +1,1 @@
+"""Services, data and independent readers, shared by the black-box tests and the benchmarks."""

@@ -1,0 +1,154 @@
+"""One Apache Kafka node in KRaft mode, on free loopback ports."""
+
+import hashlib
+import shutil
+import subprocess
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from harness.certificates import Certificates
+from harness.system import LOOPBACK, MissingService, cache_dir, free_ports, say, wait_until
+
+USERNAME = "tester"
+PASSWORD = "broker-password-7f3a"
+MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
+
+_POM = Path(__file__).with_name("kafka-pom.xml")
+_COPY_JARS = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
+_CLUSTER_ID = "Y29mZmVyZGFtLXRlc3RzIQ"
+
+
+def _require(program: str, what: str) -> None:
+    if shutil.which(program) is None:
+        raise MissingService(f"Kafka needs `{program}` on the PATH: install {what}")
+
+
+def _jars() -> Path:
+    folder = cache_dir() / f"kafka-{hashlib.sha256(_POM.read_bytes()).hexdigest()[:12]}"
+    if folder.is_dir():
+        return folder
+    _require("mvn", "Maven (Debian: maven)")
+    say("downloading Apache Kafka with Maven")
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+        shutil.copyfile(_POM, Path(scratch, "pom.xml"))
+        command = ["mvn", "--batch-mode", "--quiet", _COPY_JARS, "-DoutputDirectory=jars"]
+        maven = subprocess.run(command, cwd=scratch, capture_output=True, text=True, timeout=900)
+        if maven.returncode != 0:
+            raise MissingService(f"Maven could not download Kafka:\n{maven.stdout}{maven.stderr}")
+        Path(scratch, "jars").rename(folder)
+    return folder
+
+
+class Broker:
+    """`address` is plain text, `sasl_address` SASL over TLS, and `tls_address` wants a client certificate."""
+
+    def __init__(self, folder: Path, creates_topics: bool) -> None:
+        _require("java", "Java 17 or later (Debian: default-jre-headless)")
+        addresses = [f"{LOOPBACK}:{port}" for port in free_ports(4)]
+        self.address, self.sasl_address, self.tls_address, self._controller = addresses
+        self.certificates = Certificates.issue(folder / "certificates")
+        self._folder = folder
+        self._creates_topics = creates_topics
+        self._settings = folder / "server.properties"
+        self._log = folder / "broker.log"
+        self._process: subprocess.Popen[bytes] | None = None
+        # The quick compiler and the serial collector leave a small machine's cores to the program under test.
+        self._java = ["java", "-Xmx1g", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData"]
+        self._java += [f"-Djava.io.tmpdir={folder}", "-cp", f"{_jars()}/*"]
+        self._format()
+
+    def _format(self) -> None:
+        self._settings.write_text("".join(f"{key}={value}\n" for key, value in self._properties().items()))
+        command = [*self._java, "kafka.tools.StorageTool", "format", "--cluster-id", _CLUSTER_ID]
+        command += ["--config", str(self._settings)]
+        for mechanism in MECHANISMS[1:]:
+            command += ["--add-scram", f"{mechanism}=[name={USERNAME},password={PASSWORD}]"]
+        tool = subprocess.run(command, capture_output=True, text=True, timeout=120)
+        if tool.returncode != 0:
+            raise MissingService(f"Kafka, which needs Java 17 or later, failed:\n{tool.stdout}{tool.stderr}")
+
+    def _properties(self) -> dict[str, object]:
+        listeners = f"PLAINTEXT://{self.address},SASL_SSL://{self.sasl_address},SSL://{self.tls_address}"
+        plain = (
+            f'org.apache.kafka.common.security.plain.PlainLoginModule required user_{USERNAME}="{PASSWORD}";'
+        )
+        protocols = "PLAINTEXT:PLAINTEXT,SASL_SSL:SASL_SSL,SSL:SSL,CONTROLLER:PLAINTEXT"
+        scram = "org.apache.kafka.common.security.scram.ScramLoginModule required;"
+        return {
+            "process.roles": "broker,controller",
+            "node.id": 1,
+            "log.dirs": self._folder / "data",
+            "controller.quorum.voters": f"1@{self._controller}",
+            "controller.listener.names": "CONTROLLER",
+            "listeners": f"{listeners},CONTROLLER://{self._controller}",
+            "advertised.listeners": listeners,
+            "listener.security.protocol.map": protocols,
+            "sasl.enabled.mechanisms": ",".join(MECHANISMS),
+            "listener.name.sasl_ssl.plain.sasl.jaas.config": plain,
+            "listener.name.sasl_ssl.scram-sha-256.sasl.jaas.config": scram,
+            "listener.name.sasl_ssl.scram-sha-512.sasl.jaas.config": scram,
+            "listener.name.ssl.ssl.client.auth": "required",
+            "ssl.keystore.type": "PEM",
+            "ssl.keystore.location": self.certificates.server_key_and_cert,
+            "ssl.truststore.type": "PEM",
+            "ssl.truststore.location": self.certificates.ca,
+            "auto.create.topics.enable": self._creates_topics,
+            "offsets.topic.replication.factor": 1,
+            "offsets.topic.num.partitions": 1,
+            "transaction.state.log.replication.factor": 1,
+            "transaction.state.log.min.isr": 1,
+            "transaction.state.log.num.partitions": 1,
+            # Short waits, so that rebalances, restarts and compaction take seconds.
+            "group.initial.rebalance.delay.ms": 0,
+            "group.min.session.timeout.ms": 1000,
+            "broker.heartbeat.interval.ms": 500,
+            "broker.session.timeout.ms": 4000,
+            "log.cleaner.backoff.ms": 200,
+            "log.cleaner.dedupe.buffer.size": 4 << 20,
+            "log.segment.delete.delay.ms": 1000,
+            "log.initial.task.delay.ms": 1000,
+        }
+
+    def start(self) -> None:
+        with self._log.open("wb") as log:
+            command = [*self._java, "kafka.Kafka", str(self._settings)]
+            process = self._process = subprocess.Popen(
+                command, stdin=subprocess.DEVNULL, stdout=log, stderr=log
+            )
+
+        def started() -> bool:
+            text = self._log.read_text(errors="replace")
+            if process.poll() is not None:
+                raise MissingService(f"Kafka exited while starting:\n{text[-4000:]}")
+            return "Kafka Server started" in text
+
+        wait_until(started, "Kafka to start", interval=0.2)
+
+    def kill(self) -> None:
+        if self._process is not None:
+            self._process.kill()
+            self._process.wait()
+            self._process = None
+
+    @contextmanager
+    def outage(self) -> Iterator[None]:
+        """Kills the broker, and afterwards starts it again on the same data and ports."""
+        self.kill()
+        try:
+            yield
+        finally:
+            self.start()
+
+
+@contextmanager
+def running_broker(creates_topics: bool = False) -> Iterator[Broker]:
+    with tempfile.TemporaryDirectory(prefix="cofferdam-kafka-") as folder:
+        broker = Broker(Path(folder), creates_topics)
+        try:
+            broker.start()
+            yield broker
+        finally:
+            broker.kill()
