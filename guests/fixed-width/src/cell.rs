@@ -95,8 +95,7 @@ impl<'a> Cell<'a> {
                 bits => return self.take(self.len - bits.leading_zeros() as usize),
             }
         }
-        // No bit is set past the end, so this cannot lengthen the cell.
-        Self { len: BLOCK - self.non_spaces().leading_zeros() as usize, ..self }
+        self.trim_block(false, true)
     }
 
     #[inline(always)]
@@ -104,12 +103,21 @@ impl<'a> Cell<'a> {
         while self.len > BLOCK && self.non_spaces() == 0 {
             self = self.skip(BLOCK);
         }
-        self.skip(self.non_spaces().trailing_zeros() as usize)
+        self.trim_block(true, false)
+    }
+
+    /// Trims a cell of at most a block, without a loop.
+    #[inline(always)]
+    pub fn trim_block(self, start: bool, end: bool) -> Self {
+        let bits = self.non_spaces();
+        // No bit is set past the end, so this cannot lengthen the cell.
+        let cell = if end { Self { len: BLOCK - bits.leading_zeros() as usize, ..self } } else { self };
+        if start { cell.skip(bits.trailing_zeros() as usize) } else { cell }
     }
 
     #[inline(always)]
     pub fn trim(self) -> Self {
-        self.trim_start().trim_end()
+        if self.len <= BLOCK { self.trim_block(true, true) } else { self.trim_start().trim_end() }
     }
 
     #[inline(always)]

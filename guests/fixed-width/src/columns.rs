@@ -1,26 +1,31 @@
 //! Fills the columns from tiles.
 //!
-//! The type is looked at once for each column of a tile. A first loop, free of calls, takes the cells
+//! The type is looked at once for each column of a tile. A first loop, unrolled and free of calls, takes the cells
 //! that are written in the usual way; a second gives the rest to the careful parsers.
+
+use std::ops::RangeInclusive;
 
 use cofferdam_sdk::{Column, Reject, Rows};
 
 use crate::cell::{BLOCK, Cell};
 use crate::layout::{Kind, Slot};
 use crate::quote::quote;
-use crate::tile::{Cells, Tile};
-use crate::value::{self, Fault, Temporal, quick};
+use crate::tile::{Cells, GROUP_ROWS, Tile};
+use crate::value::{self, Fault, Stencil, Temporal, TemporalFormat, quick};
 use crate::{Format, Trim};
 
 pub struct Columns<'a> {
     format: &'a Format,
     rows: Rows,
+    /// For each column of dates or times, the form of its first value.
+    stencils: Vec<Option<Box<Stencil>>>,
     /// Numbered by row. Such a row has its place in every column.
     rejects: Vec<Reject>,
 }
 
 impl<'a> Columns<'a> {
     pub fn new(format: &'a Format, expected_rows: usize) -> Self {
+        let expected_rows = expected_rows + GROUP_ROWS;
         let mut rows = Rows::with_capacity(format.schema.clone(), expected_rows);
         for (column, slot) in rows.columns.iter_mut().zip(format.layout.slots()) {
             match &slot.kind {
@@ -31,17 +36,17 @@ impl<'a> Columns<'a> {
                 _ => {}
             }
         }
-        Self { format, rows, rejects: Vec::new() }
+        Self { format, stencils: vec![None; rows.columns.len()], rows, rejects: Vec::new() }
     }
 
     /// Every tile but the last must be full, so that each starts at a whole byte of the bitmaps.
     #[inline(never)]
-    pub fn append(&mut self, tile: &Tile) {
+    pub fn append(&mut self, tile: &mut Tile) {
         let Format { layout, unit, trim, .. } = self.format;
         let (first_row, mut rejected) = (self.rows.len, 0_u32);
         self.rows.len += tile.len();
         for (index, (column, slot)) in self.rows.columns.iter_mut().zip(layout.slots()).enumerate() {
-            let cells = tile.column(index);
+            let cells = &tile.column(index);
             let mut blame = |row: usize, fault: Fault| {
                 if rejected >> row & 1 == 0 {
                     rejected |= 1 << row;
@@ -50,8 +55,11 @@ impl<'a> Columns<'a> {
                     self.rejects.push(reject.in_column(&slot.name));
                 }
             };
-            let nulls =
-                Filling { column, cells, nullable: slot.nullable, blame: &mut blame }.fill(slot, *trim);
+            let nulls = Filling { column, cells, nullable: slot.nullable, blame: &mut blame }.fill(
+                slot,
+                *trim,
+                &mut self.stencils[index],
+            );
             column.len = self.rows.len;
             if nulls != 0 || column.validity.is_some() {
                 let validity = column.validity.get_or_insert_with(|| vec![u8::MAX; first_row / 8]);
@@ -74,38 +82,27 @@ fn push_bits(bitmap: &mut Vec<u8>, bits: u32, total_rows: usize) {
 /// One column's share of one tile. Each method returns a bit for each row that is null.
 struct Filling<'a> {
     column: &'a mut Column,
-    cells: Cells<'a>,
+    cells: &'a Cells<'a>,
     nullable: bool,
     blame: &'a mut dyn FnMut(usize, Fault),
 }
 
 impl Filling<'_> {
     #[inline(always)]
-    fn fill(self, slot: &Slot, trim: Trim) -> u32 {
+    fn fill(self, slot: &Slot, trim: Trim, stencil: &mut Option<Box<Stencil>>) -> u32 {
         match &slot.kind {
             Kind::Filler => 0,
             Kind::Text => match trim {
-                Trim::Right => self.text(|cell| cell.trim_end()),
-                Trim::Left => self.text(|cell| cell.trim_start()),
-                Trim::Both => self.text(|cell| cell.trim()),
-                Trim::None => self.text(|cell| cell),
+                Trim::Right => self.text::<false, true>(),
+                Trim::Left => self.text::<true, false>(),
+                Trim::Both => self.text::<true, true>(),
+                Trim::None => self.text::<false, false>(),
             },
-            Kind::Bytes => self.text(|cell| cell),
+            Kind::Bytes => self.text::<false, false>(),
             Kind::FixedBytes(size) => self.fixed_bytes(*size as usize),
             Kind::Boolean => self.booleans(),
-            Kind::Int => self.values(
-                |cell| Some(i32::try_from(quick::digits(cell)?).ok()?.to_le_bytes()),
-                |cell| {
-                    let long = quick::integer(cell).map_or_else(|| value::long(cell.bytes()), Ok)?;
-                    Ok(i32::try_from(long).map_err(|_| Fault::IntOverflow)?.to_le_bytes())
-                },
-            ),
-            Kind::Long => self.values(
-                |cell| quick::digits(cell).map(u64::to_le_bytes),
-                |cell| {
-                    quick::integer(cell).map_or_else(|| value::long(cell.bytes()), Ok).map(i64::to_le_bytes)
-                },
-            ),
+            Kind::Int => self.integers(|long| i32::try_from(long).ok().map(i32::to_le_bytes)),
+            Kind::Long => self.integers(|long| Some(long.to_le_bytes())),
             Kind::Float { mark } => self.careful(|text| value::float(text, *mark).map(f32::to_le_bytes)),
             Kind::Double { mark } => self.careful(|text| value::float(text, *mark).map(f64::to_le_bytes)),
             Kind::Decimal(format) if format.precision <= 38 => {
@@ -114,50 +111,67 @@ impl Filling<'_> {
             Kind::Decimal(format) => self.careful(|text| Ok(format.parse(text)?.to_le_bytes())),
             Kind::Uuid => self.careful(value::uuid),
             Kind::Enum(symbols) => self.careful(|text| value::symbol(text, symbols).map(u32::to_le_bytes)),
-            Kind::Temporal(format) => match (format.temporal, format.has_pattern()) {
-                (Temporal::Date, _) => self.careful(|text| Ok((format.parse(text)? as i32).to_le_bytes())),
-                (Temporal::Instant(unit) | Temporal::Local(unit), false) => self.values(
-                    |cell| quick::timestamp(cell, unit).map(i64::to_le_bytes),
-                    |cell| format.parse(cell.bytes()).map(i64::to_le_bytes),
-                ),
-                _ => self.careful(|text| format.parse(text).map(i64::to_le_bytes)),
-            },
+            Kind::Temporal(format) if format.temporal == Temporal::Date => {
+                self.temporals(format, stencil, |days| (days as i32).to_le_bytes())
+            }
+            Kind::Temporal(format) => self.temporals(format, stencil, i64::to_le_bytes),
         }
     }
 
-    /// `trim` may only shorten a cell.
     #[inline(never)]
-    fn text(self, trim: impl Fn(Cell) -> Cell) -> u32 {
+    fn text<const TRIM_START: bool, const TRIM_END: bool>(self) -> u32 {
         let Self { column: Column { values, offsets, .. }, cells, nullable, .. } = self;
-        let mut nulls = 0;
-        if nullable {
-            (0..cells.len()).for_each(|row| nulls |= u32::from(cells.get(row).trim_end().len() == 0) << row);
-        }
-        values.reserve(cells.max_bytes() + BLOCK);
-        offsets.reserve(cells.len());
-        let (out, mut end) = (values.as_mut_ptr(), values.len());
-        let ends = offsets.spare_capacity_mut().as_mut_ptr();
-        for row in 0..cells.len() {
-            let cell = trim(cells.get(row));
-            // SAFETY: a cell can be read a block past its end. The cells hold at most `max_bytes`, and
-            // there is room for those, a block more, and an offset for each.
+        values.reserve(cells.bytes() + GROUP_ROWS * BLOCK);
+        offsets.reserve(cells.len() + GROUP_ROWS);
+        let (out, ends) = (values.as_mut_ptr(), offsets.spare_capacity_mut().as_mut_ptr().cast::<u32>());
+        // A blank cell must come out empty, to be known for a null below.
+        let must_look_for_blanks = nullable && !TRIM_START && !TRIM_END;
+        let mut end = values.len();
+        let visited = !must_look_for_blanks
+            && cells.visit_even(
+                1..=BLOCK,
+                #[inline(always)]
+                |row, cell| {
+                    let cell = cell.trim_block(TRIM_START, TRIM_END);
+                    // SAFETY: there is room for all the cells and their offsets, and for a group more.
+                    unsafe {
+                        out.add(end).cast::<[u8; BLOCK]>().write(*cell.block());
+                        end += cell.len();
+                        ends.add(row).write(end as u32);
+                    }
+                },
+            );
+        for row in if visited { 0..0 } else { 0..cells.len() } {
+            let mut cell = cells.get(row);
+            if TRIM_START {
+                cell = cell.trim_start();
+            }
+            if TRIM_END || (must_look_for_blanks && cell.trim_end().len() == 0) {
+                cell = cell.trim_end();
+            }
+            // SAFETY: there is room for all the cells and their offsets, and for a block more.
             unsafe {
                 out.add(end).cast::<[u8; BLOCK]>().write(*cell.block());
-                let mut copied = BLOCK;
-                while copied < cell.len() {
-                    out.add(end + copied).cast::<[u8; BLOCK]>().write(*cell.skip(copied).block());
-                    copied += BLOCK;
+                while cell.len() > BLOCK {
+                    (cell, end) = (cell.skip(BLOCK), end + BLOCK);
+                    out.add(end).cast::<[u8; BLOCK]>().write(*cell.block());
                 }
-                end += if nulls >> row & 1 == 0 { cell.len() } else { 0 };
-                (*ends.add(row)).write(end as u32);
+                end += cell.len();
+                ends.add(row).write(end as u32);
             }
         }
-        // SAFETY: the loop wrote all up to these lengths.
+        let first = offsets.len() - 1;
+        // SAFETY: an offset was written for each cell, and all bytes up to the last of them.
         unsafe {
-            values.set_len(end);
             offsets.set_len(offsets.len() + cells.len());
+            values.set_len(offsets[first + cells.len()] as usize);
         }
-        nulls
+        let is_null = |span: &[u32]| u32::from(span[0] == span[1]);
+        if nullable {
+            offsets[first..].windows(2).rfold(0, |nulls, span| nulls << 1 | is_null(span))
+        } else {
+            0
+        }
     }
 
     fn fixed_bytes(self, size: usize) -> u32 {
@@ -178,13 +192,17 @@ impl Filling<'_> {
 
     #[inline(never)]
     fn booleans(mut self) -> u32 {
-        let (cells, mut trues, mut missed) = (self.cells, 0, 0);
-        for row in 0..cells.len() {
-            let (is_true, is_known) = quick::boolean(cells.get(row));
-            trues |= u32::from(is_true) << row;
-            missed |= u32::from(!is_known) << row;
-        }
-        let nulls = self.settle(missed, |_, row, cell| {
+        let (cells, mut trues, mut known) = (self.cells, 0, 0);
+        cells.visit_even(
+            1..=1,
+            #[inline(always)]
+            |row, cell| {
+                let (is_true, is_known) = quick::boolean(cell);
+                trues |= u32::from(is_true) << row;
+                known |= u32::from(is_known) << row;
+            },
+        );
+        let nulls = self.settle(!known, |_, row, cell| {
             trues |= u32::from(value::boolean(cell.bytes())?) << row;
             Ok(())
         });
@@ -192,27 +210,85 @@ impl Filling<'_> {
         nulls
     }
 
-    /// Values of `SIZE` bytes. `quick` sees the whole cell, `careful` what is inside the padding.
+    #[inline(always)]
+    fn integers<const SIZE: usize>(self, narrow: impl Fn(i64) -> Option<[u8; SIZE]>) -> u32 {
+        let careful = |cell: Cell| {
+            let long = quick::integer(cell).map_or_else(|| value::long(cell.bytes()), Ok)?;
+            narrow(long).ok_or(Fault::IntOverflow)
+        };
+        if self.cells.bytes() <= 8 * self.cells.len() {
+            self.values(
+                1..=8,
+                #[inline(always)]
+                |cell| narrow(quick::few_digits(cell)? as i64),
+                careful,
+            )
+        } else {
+            self.values(
+                9..=16,
+                #[inline(always)]
+                |cell| narrow(quick::many_digits(cell)? as i64),
+                careful,
+            )
+        }
+    }
+
+    #[inline(always)]
+    fn temporals<const SIZE: usize>(
+        self,
+        format: &TemporalFormat,
+        stencil: &mut Option<Box<Stencil>>,
+        store: impl Fn(i64) -> [u8; SIZE],
+    ) -> u32 {
+        if stencil.is_none() {
+            let sample =
+                (0..self.cells.len()).map(|row| self.cells.get(row)).find(|cell| cell.trim().len() > 0);
+            *stencil = sample.and_then(|sample| Stencil::new(format, sample)).map(Box::new);
+        }
+        let Some(stencil) = stencil.as_deref() else {
+            return self.careful(|text| format.parse(text).map(&store));
+        };
+        self.values(
+            1..=BLOCK,
+            #[inline(always)]
+            |cell| stencil.read(cell).map(&store),
+            |cell| format.parse(cell.bytes()).map(&store),
+        )
+    }
+
+    /// Values of `SIZE` bytes. `quick` sees whole cells of these lengths, and `careful` what is inside the
+    /// padding.
     #[inline(never)]
     fn values<const SIZE: usize>(
         mut self,
+        lengths: RangeInclusive<usize>,
         quick: impl Fn(Cell) -> Option<[u8; SIZE]>,
         careful: impl Fn(Cell) -> Result<[u8; SIZE], Fault>,
     ) -> u32 {
         let (cells, values, mut missed) = (self.cells, &mut self.column.values, 0);
-        let start = values.len();
-        values.reserve(cells.len() * SIZE);
+        let (start, end) = (values.len(), values.len() + cells.len() * SIZE);
+        values.reserve((cells.len() + GROUP_ROWS) * SIZE);
         let out = values.spare_capacity_mut().as_mut_ptr().cast::<[u8; SIZE]>();
-        for row in 0..cells.len() {
-            let value = quick(cells.get(row)).unwrap_or_else(|| {
-                missed |= 1 << row;
-                [0; SIZE]
-            });
-            // SAFETY: there is room for a value for each cell.
-            unsafe { out.add(row).write(value) };
+        let visited = cells.visit_even(
+            lengths,
+            #[inline(always)]
+            |row, cell| {
+                let value = quick(cell).unwrap_or_else(|| {
+                    std::hint::cold_path();
+                    missed |= 1 << row;
+                    [0; SIZE]
+                });
+                // SAFETY: there is room for a value for each cell, and for a group more.
+                unsafe { out.add(row).write(value) };
+            },
+        );
+        if visited {
+            // SAFETY: a value was written for each cell.
+            unsafe { values.set_len(end) };
+        } else {
+            values.resize(end, 0);
+            missed = u32::MAX;
         }
-        // SAFETY: the loop wrote them all.
-        unsafe { values.set_len(start + cells.len() * SIZE) };
         self.settle(missed, |column, row, cell| {
             column.values[start + row * SIZE..][..SIZE].copy_from_slice(&careful(cell)?);
             Ok(())
@@ -221,7 +297,7 @@ impl Filling<'_> {
 
     #[inline(always)]
     fn careful<const SIZE: usize>(self, parse: impl Fn(&[u8]) -> Result<[u8; SIZE], Fault>) -> u32 {
-        self.values(|_| None, |cell| parse(cell.bytes()))
+        self.values(0..=0, |_| None, |cell| parse(cell.bytes()))
     }
 
     /// Makes each of the `missed` rows a null, a value or a reject.
@@ -232,6 +308,7 @@ impl Filling<'_> {
         mut store: impl FnMut(&mut Column, usize, Cell) -> Result<(), Fault>,
     ) -> u32 {
         let mut nulls = 0;
+        missed &= self.cells.all_rows();
         while missed != 0 {
             let row = missed.trailing_zeros() as usize;
             missed &= missed - 1;

@@ -1,5 +1,6 @@
 //! Where one record ends and the next begins. Splitting and decoding share it, so they agree.
 
+use crate::cell::Cell;
 use crate::charset::{Charset, Units};
 use crate::{Format, Records, WidthUnit};
 
@@ -20,6 +21,8 @@ pub struct Framing {
     units: Units,
     /// The bytes or characters of the current record so far.
     counted: usize,
+    width: usize,
+    extends_ascii: bool,
 }
 
 impl Framing {
@@ -41,7 +44,7 @@ impl Framing {
                 return Err(format!("`records: fixed` in {name} needs `width_unit: bytes`"));
             }
         };
-        Ok(Self { rule, units, counted: 0 })
+        Ok(Self { rule, units, counted: 0, width: layout.width(), extends_ascii: charset.extends_ascii() })
     }
 
     /// Whether one invalid byte leaves the start of every later record in doubt.
@@ -56,8 +59,30 @@ impl Framing {
 
     /// How many of these bytes belong to the current record, with its line break, if it ends among
     /// them. They must start at a code unit.
-    #[inline]
+    #[inline(always)]
     pub fn find_end(&mut self, bytes: &[u8]) -> Option<usize> {
+        match self.rule {
+            Rule::LineFeed if let Some((_, length)) = self.plain_record(bytes) => Some(length),
+            _ => self.search(bytes),
+        }
+    }
+
+    /// The record at the start of `bytes` and its length, if it is plain ASCII of the layout's width.
+    /// Confirming that is quicker than searching for its end.
+    #[inline(always)]
+    pub fn plain_record<'a>(&self, bytes: &'a [u8]) -> Option<(Cell<'a>, usize)> {
+        let record = Cell::new(bytes, self.width).filter(|_| self.extends_ascii)?;
+        let line_break = match (self.rule, &bytes[self.width..]) {
+            (Rule::LineFeed, [b'\n', ..]) => 1,
+            (Rule::LineFeed, [b'\r', b'\n', ..]) => 2,
+            (Rule::Bytes(_), _) | (Rule::Chars(_), [..0x80, ..]) => 0,
+            _ => return None,
+        };
+        record.is_plain().then_some((record, self.width + line_break))
+    }
+
+    #[inline(never)]
+    fn search(&mut self, bytes: &[u8]) -> Option<usize> {
         let end = match (self.rule, self.units) {
             (Rule::LineFeed, Units::Bytes) => memchr::memchr(b'\n', bytes).map(|at| at + 1),
             (Rule::LineFeed, units) => memchr::memchr_iter(b'\n', bytes)

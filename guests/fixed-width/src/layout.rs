@@ -119,10 +119,6 @@ impl Layout {
         &self.slots
     }
 
-    pub fn bounds(&self) -> &[u32] {
-        &self.bounds
-    }
-
     pub fn width(&self) -> usize {
         self.bounds[self.slots.len()] as usize
     }

@@ -45,19 +45,9 @@ impl<'a> RecordReader<'a> {
 
     pub fn read_chunk(&mut self, charset: &Charset, first_record: u64) -> Result<()> {
         let mut framing = Framing::new(self.format, charset).map_err(Error::bad_record)?;
-        let (may_be_plain, records) = (charset.extends_ascii(), self.format.records);
         let (mut rest, mut index) = (self.input, 0);
         while !rest.is_empty() {
-            let plain = Cell::new(rest, self.width).filter(|_| may_be_plain).and_then(|record| {
-                let line_break = match (records, &rest[self.width..]) {
-                    (Records::Lines, [b'\n', ..]) => 1,
-                    (Records::Lines, [b'\r', b'\n', ..]) => 2,
-                    (Records::Fixed, [..0x80, ..]) => 0,
-                    _ => return None,
-                };
-                record.is_plain().then_some((record, self.width + line_break))
-            });
-            let length = match plain {
+            let length = match framing.plain_record(rest) {
                 Some((record, length)) => {
                     self.tile.push_plain(record);
                     self.note_row(index);
@@ -163,7 +153,7 @@ impl<'a> RecordReader<'a> {
     }
 
     fn empty_tile(&mut self) {
-        self.columns.append(&self.tile);
+        self.columns.append(&mut self.tile);
         self.tile.clear();
     }
 
@@ -172,13 +162,10 @@ impl<'a> RecordReader<'a> {
         let Self { columns, mut origins, mut rejects, skipped, .. } = self;
         let (mut rows, bad_rows) = columns.finish();
         if !bad_rows.is_empty() {
-            let mut is_good = vec![true; rows.len];
-            for reject in bad_rows {
-                let row = reject.index as usize;
-                is_good[row] = false;
-                rejects.push(Reject { index: origins[row], ..reject });
-            }
-            let good: Vec<u32> = (0..rows.len as u32).filter(|&row| is_good[row as usize]).collect();
+            let good = Reject::survivors(&bad_rows, rows.len);
+            rejects.extend(
+                bad_rows.into_iter().map(|reject| Reject { index: origins[reject.index as usize], ..reject }),
+            );
             rows = rows.take(&good);
             origins = good.iter().map(|&row| origins[row as usize]).collect();
             rejects.sort_by_key(|reject| reject.index);

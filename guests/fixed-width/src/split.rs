@@ -84,6 +84,14 @@ enum Shape {
 }
 
 impl Shape {
+    #[inline(never)]
+    fn followed_by_all(self, units: Units, bytes: &[u8], after_footer: bool) -> Self {
+        let undecided = |shape: Self, unit| {
+            Some(shape.followed_by(unit, after_footer)).filter(|&shape| shape != Self::Row)
+        };
+        units.of(bytes).try_fold(self, undecided).unwrap_or(Self::Row)
+    }
+
     fn followed_by(self, unit: u16, after_footer: bool) -> Self {
         match (self, u8::try_from(unit).unwrap_or(u8::MAX)) {
             (Self::Empty, b'*') => Self::Asterisks(1),
@@ -194,12 +202,11 @@ impl Body {
             return Err(self.endless_line());
         }
         let after_footer = self.footer.is_some();
-        for unit in self.units.of(piece) {
-            self.shape = self.shape.followed_by(unit, after_footer);
-            if self.shape == Shape::Row {
-                break;
-            }
-        }
+        self.shape = match (self.units, piece) {
+            // Only an asterisk, a space or a control character can be part of anything but a row.
+            (Units::Bytes, [b'+'..=u8::MAX, ..]) => Shape::Row,
+            _ => self.shape.followed_by_all(self.units, piece, after_footer),
+        };
         if after_footer || self.number <= 2 || self.in_header() {
             let room = 4 * (MAX_QUOTED_CHARS + 1) - self.head.len();
             self.head.extend_from_slice(&piece[..piece.len().min(room)]);

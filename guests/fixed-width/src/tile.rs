@@ -1,10 +1,11 @@
-//! A few records whose fields can be found without a branch.
+//! A few records, laid out so that a field is at the same offset from each one's pointer.
 //!
-//! Most records are ASCII and of full width: they stay in the input, and share the layout's bounds.
-//! Any other is rewritten as UTF-8 with bounds of its own. A tile is small enough to stay in the
-//! processor's first cache while it is read once for each column.
+//! Most records are ASCII and of full width, and stay in the input. Any other is rewritten as UTF-8
+//! with bounds of its own, and its pointer is moved for each column. A tile is small enough to stay in
+//! the processor's first cache while it is read once for each column.
 
 use std::marker::PhantomData;
+use std::ops::RangeInclusive;
 
 use crate::cell::{BLOCK, Cell};
 use crate::layout::Layout;
@@ -12,19 +13,19 @@ use crate::layout::Layout;
 /// One `u32` has a bit for each.
 pub const TILE_ROWS: usize = 32;
 
-#[derive(Clone, Copy)]
-struct Row {
-    text: *const u8,
-    bounds: *const u32,
-}
+/// How many rows one turn of a hot loop takes. The sandbox checks its deadline on every turn, and
+/// reloads most variables from the stack after it.
+pub const GROUP_ROWS: usize = 8;
 
 pub struct Tile<'a> {
     layout: &'a Layout,
-    rows: Vec<Row>,
-    /// The rows that were rewritten, in order. Each has its own buffers, which later tiles use again.
-    rewritten: Vec<Rewritten>,
-    rewritten_in_use: usize,
-    growth: usize,
+    len: usize,
+    starts: [*const u8; TILE_ROWS],
+    /// The first `rewritten_len` are in use, each with its row. Later tiles use the buffers again.
+    rewritten: Vec<(usize, Rewritten)>,
+    rewritten_len: usize,
+    /// For the column in hand, by how much each cell is longer than its slot, wrapping.
+    growth: [usize; TILE_ROWS],
 }
 
 /// A record as UTF-8, its binary fields aside.
@@ -37,29 +38,25 @@ pub struct Rewritten {
 
 impl<'a> Tile<'a> {
     pub fn new(layout: &'a Layout) -> Self {
-        Self {
-            layout,
-            rows: Vec::with_capacity(TILE_ROWS),
-            rewritten: Vec::new(),
-            rewritten_in_use: 0,
-            growth: 0,
-        }
+        let (starts, growth) = ([std::ptr::null(); TILE_ROWS], [0; TILE_ROWS]);
+        Self { layout, len: 0, starts, rewritten: Vec::new(), rewritten_len: 0, growth }
     }
 
     pub fn len(&self) -> usize {
-        self.rows.len()
+        self.len
     }
 
     pub fn clear(&mut self) {
-        self.rows.clear();
-        (self.rewritten_in_use, self.growth) = (0, 0);
+        self.rewritten[..self.rewritten_len].iter().for_each(|&(row, _)| self.growth[row] = 0);
+        (self.len, self.rewritten_len) = (0, 0);
     }
 
     /// Adds a record of the layout's width that has one byte for each character.
     #[inline(always)]
     pub fn push_plain(&mut self, record: Cell<'a>) {
         assert!(record.len() == self.layout.width());
-        self.rows.push(Row { text: record.start(), bounds: self.layout.bounds().as_ptr() });
+        self.starts[self.len] = record.start();
+        self.len += 1;
     }
 
     /// Adds the record that `rewrite` leaves in empty buffers, unless it fails.
@@ -67,63 +64,103 @@ impl<'a> Tile<'a> {
         &mut self,
         rewrite: impl FnOnce(&mut Rewritten) -> Result<(), E>,
     ) -> Result<(), E> {
-        if self.rewritten.len() == self.rewritten_in_use {
-            self.rewritten.push(Rewritten::default());
+        if self.rewritten.len() == self.rewritten_len {
+            self.rewritten.push(Default::default());
         }
-        let record = &mut self.rewritten[self.rewritten_in_use];
+        let (row, record) = &mut self.rewritten[self.rewritten_len];
         record.text.clear();
         record.bounds.clear();
         rewrite(record)?;
-
-        let (bounds, slots) = (&record.bounds, self.layout.slots());
-        assert!(bounds.len() == slots.len() + 1 && bounds[slots.len()] as usize <= record.text.len());
-        for (span, slot) in bounds.windows(2).zip(slots) {
-            assert!(span[0] <= span[1]);
-            self.growth += ((span[1] - span[0]) as usize).saturating_sub(slot.width);
-        }
         record.text.extend_from_slice(&[0; BLOCK]);
-        self.rows.push(Row { text: record.text.as_ptr(), bounds: bounds.as_ptr() });
-        self.rewritten_in_use += 1;
+        *row = self.len;
+        self.len += 1;
+        self.rewritten_len += 1;
         Ok(())
     }
 
     #[inline(always)]
-    pub fn column(&self, slot: usize) -> Cells<'_> {
-        let max_bytes = self.layout.slots()[slot].width * self.rows.len() + self.growth;
-        Cells { rows: &self.rows, slot, max_bytes, text: PhantomData }
+    pub fn column(&mut self, slot: usize) -> Cells<'_> {
+        let span = self.layout.span(slot);
+        let (mut bytes, mut is_even) = (span.len() * self.len, true);
+        for &(row, Rewritten { ref text, ref bounds }) in &self.rewritten[..self.rewritten_len] {
+            let field = &text[bounds[slot] as usize..bounds[slot + 1] as usize + BLOCK];
+            let growth = (field.len() - BLOCK).wrapping_sub(span.len());
+            (self.starts[row], self.growth[row]) = (field.as_ptr().wrapping_sub(span.start), growth);
+            (bytes, is_even) = (bytes.wrapping_add(growth), is_even && growth == 0);
+        }
+        if !self.len.is_multiple_of(GROUP_ROWS) {
+            let first = self.starts[0];
+            self.starts[self.len..self.len.next_multiple_of(GROUP_ROWS)].fill(first);
+        }
+        Cells {
+            starts: &self.starts,
+            growth: &self.growth,
+            len: self.len,
+            offset: span.start,
+            width: span.len(),
+            bytes,
+            is_even,
+            text: PhantomData,
+        }
     }
 }
 
 /// One field of each record in a tile.
-#[derive(Clone, Copy)]
 pub struct Cells<'a> {
-    rows: &'a [Row],
-    slot: usize,
-    max_bytes: usize,
+    starts: &'a [*const u8; TILE_ROWS],
+    growth: &'a [usize; TILE_ROWS],
+    len: usize,
+    offset: usize,
+    width: usize,
+    bytes: usize,
+    is_even: bool,
     text: PhantomData<&'a [u8]>,
 }
 
 impl<'a> Cells<'a> {
     #[inline(always)]
-    pub fn len(self) -> usize {
-        self.rows.len()
+    pub fn len(&self) -> usize {
+        self.len
     }
 
-    /// Together the cells hold no more than this.
+    /// A set bit for each row.
     #[inline(always)]
-    pub fn max_bytes(self) -> usize {
-        self.max_bytes
+    pub fn all_rows(&self) -> u32 {
+        ((1_u64 << self.len) - 1) as u32
+    }
+
+    /// The sum of the cells' lengths.
+    #[inline(always)]
+    pub fn bytes(&self) -> usize {
+        self.bytes
     }
 
     #[inline(always)]
-    pub fn get(self, row: usize) -> Cell<'a> {
-        let Row { text, bounds } = self.rows[row];
-        // SAFETY: `Tile::column` checked the slot. Both ways into a tile ensure one ascending bound more
-        // than slots, and a block after the last. The buffers are borrowed for the tile's life, or
-        // are its own and untouched until it is cleared.
-        unsafe {
-            let (start, end) = (*bounds.add(self.slot) as usize, *bounds.add(self.slot + 1) as usize);
-            Cell::from_raw(text.add(start), end - start)
+    pub fn get(&self, row: usize) -> Cell<'a> {
+        let start = self.starts[..self.len][row].wrapping_add(self.offset);
+        // SAFETY: a plain row is a cell as wide as the layout, so a block follows each of its fields.
+        // For a rewritten one, `Tile::column` took this range and a block from the tile's own buffer.
+        unsafe { Cell::from_raw(start, self.width.wrapping_add(self.growth[row])) }
+    }
+
+    /// If every cell has the same length, one of `lengths`, visits each with its row and returns true.
+    /// The first cell is repeated to fill the last group.
+    #[inline(always)]
+    pub fn visit_even(&self, lengths: RangeInclusive<usize>, mut visit: impl FnMut(usize, Cell<'a>)) -> bool {
+        let Self { starts, len, offset, width, is_even, .. } = *self;
+        if !is_even || !lengths.contains(&width) {
+            return false;
         }
+        for (starts, group) in starts.as_chunks::<GROUP_ROWS>().0.iter().zip(0..len.div_ceil(GROUP_ROWS)) {
+            macro_rules! unrolled {
+                ($($member:literal)*) => {$(
+                    // SAFETY: as in `get`, with no growth. `Tile::column` filled the last group.
+                    let cell = unsafe { Cell::from_raw(starts[$member].wrapping_add(offset), width) };
+                    visit(group * GROUP_ROWS + $member, cell);
+                )*};
+            }
+            unrolled!(0 1 2 3 4 5 6 7);
+        }
+        true
     }
 }

@@ -1,12 +1,14 @@
 //! A field's text as a value. The parsers here take text without its padding, and define what is
-//! accepted; [`quick`] reads the commonest spellings faster, and gives up on the rest.
+//! accepted; [`quick`] and [`Stencil`] read the commonest spellings faster, and give up on the rest.
 
 mod number;
 mod pattern;
 pub mod quick;
+mod stencil;
 mod temporal;
 
 pub use number::{DecimalFormat, float, long};
+pub use stencil::Stencil;
 pub use temporal::{Temporal, TemporalFormat};
 
 /// What is wrong with a field. It reads on from the field's text.

@@ -75,8 +75,8 @@ impl Pattern {
             days: (clock.date().duration_since(civil::date(1970, 1, 1)).as_hours() / 24) as i32,
             seconds: clock.time().duration_since(Time::midnight()).as_secs() as u32,
             nanoseconds: clock.subsec_nanosecond() as u32,
-            is_finer: false,
             offset: parsed.offset().map(Offset::seconds),
+            ..Reading::default()
         })
     }
 

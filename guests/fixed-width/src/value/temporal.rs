@@ -31,6 +31,8 @@ pub struct Reading {
     pub is_finer: bool,
     /// Seconds east of UTC.
     pub offset: Option<i32>,
+    /// How many bytes at the end of a built-in form spell the offset.
+    pub offset_bytes: usize,
 }
 
 #[derive(Debug, Clone)]
@@ -44,10 +46,6 @@ impl TemporalFormat {
         Ok(Self { temporal, pattern: pattern.map(|pattern| Pattern::new(pattern, temporal)).transpose()? })
     }
 
-    pub fn has_pattern(&self) -> bool {
-        self.pattern.is_some()
-    }
-
     pub fn data_type(&self) -> DataType {
         match self.temporal {
             Temporal::Date => DataType::Date,
@@ -59,10 +57,26 @@ impl TemporalFormat {
 
     /// Days for a date, else the type's unit.
     pub fn parse(&self, text: &[u8]) -> Result<i64, Fault> {
-        let Reading { days, seconds, nanoseconds, is_finer, offset } = match &self.pattern {
+        self.value(match &self.pattern {
             Some(pattern) => pattern.read(text)?,
             None => read(text, self.temporal)?,
-        };
+        })
+    }
+
+    /// If there is no pattern, the value, and the length of the text without its offset.
+    pub fn parse_built_in(&self, text: &[u8]) -> Option<(i64, usize)> {
+        if self.pattern.is_some() {
+            return None;
+        }
+        let reading = read(text, self.temporal).ok()?;
+        let clock_bytes = text.len() - reading.offset_bytes;
+        Some((self.value(reading).ok()?, clock_bytes))
+    }
+
+    fn value(
+        &self,
+        Reading { days, seconds, nanoseconds, is_finer, offset, .. }: Reading,
+    ) -> Result<i64, Fault> {
         let unit = match self.temporal {
             Temporal::Instant(unit) => unit,
             _ if offset.is_some() => return Err(Fault::Offset),
@@ -102,20 +116,19 @@ pub fn days_since_1970(year: u32, month: u32, day: u32) -> Option<i32> {
     const FROM_MARCH_OF_MINUS_400_TO_1970: i32 = 719_468 + 146_097;
     let &(length, since_march) = LENGTH_AND_DAYS_SINCE_MARCH.get(month.wrapping_sub(1) as usize)?;
     if day.wrapping_sub(1) >= length.into() {
+        std::hint::cold_path();
         let is_leap_year = year.is_multiple_of(if year.is_multiple_of(100) { 400 } else { 4 });
         if (month, day) != (2, 29) || !is_leap_year {
             return None;
         }
     }
     let years = year + 400 - u32::from(month <= 2);
-    // A hundredth, exact in this range. The sandbox's compiler may leave a division as one.
-    let centuries = (years * 5243) >> 19;
+    let centuries = years / 100;
     let days = years * 365 + years / 4 - centuries + centuries / 4 + u32::from(since_march) + day - 1;
     Some(days as i32 - FROM_MARCH_OF_MINUS_400_TO_1970)
 }
 
-#[inline(always)]
-pub fn seconds_since_midnight(hour: u32, minute: u32, second: u32) -> Option<u32> {
+fn seconds_since_midnight(hour: u32, minute: u32, second: u32) -> Option<u32> {
     (hour < 24 && minute < 60 && second < 60).then_some(hour * 3600 + minute * 60 + second)
 }
 
@@ -191,6 +204,7 @@ impl Scanner<'_> {
         self.take_if(|byte| matches!(byte, b'T' | b't' | b' ' | b'-'));
         let time = self.time(reading)?;
         if !self.0.is_empty() {
+            reading.offset_bytes = self.0.len();
             self.take_if(|byte| byte == b' ');
             reading.offset = Some(self.offset()?);
         }
@@ -206,5 +220,22 @@ impl Scanner<'_> {
         let has_minutes = self.take_if(|byte| byte == b':').is_some() || !self.0.is_empty();
         let seconds = seconds_since_midnight(hours, if has_minutes { self.pair()? } else { 0 }, 0)? as i32;
         Some(if sign == b'-' { -seconds } else { seconds })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::days_since_1970;
+
+    #[test]
+    fn days_agree_with_jiff() {
+        let epoch = jiff::civil::date(1970, 1, 1);
+        for (year, month) in (0..=9999).flat_map(|year| (0..=13).map(move |month| (year, month))) {
+            for day in [0, 1, 28, 29, 30, 31, 32] {
+                let date = jiff::civil::Date::new(year, month, day).ok();
+                let expected = date.map(|date| (date.duration_since(epoch).as_hours() / 24) as i32);
+                assert_eq!(days_since_1970(year as u32, month as u32, day as u32), expected, "{date:?}");
+            }
+        }
     }
 }

@@ -256,3 +256,27 @@ fn patterns() {
     );
     assert_reads(patterned("timestamp-millis", "%s"), &[("1594288799", Ok("2020-07-09T09:59:59.000Z"))]);
 }
+
+#[test]
+fn a_column_may_mix_its_forms() {
+    let forms = [
+        ("2020-07-09T11:59:59+02:00", Some(r#""2020-07-09T09:59:59.000Z""#)),
+        ("2024-02-29T01:00:00+02:00", Some(r#""2024-02-28T23:00:00.000Z""#)),
+        ("2020-01-09T11:59:59+01:00", Some(r#""2020-01-09T10:59:59.000Z""#)),
+        ("2023-02-29T11:59:59+02:00", None),
+        ("2020-07-09-09.59.59.99300", Some(r#""2020-07-09T09:59:59.993Z""#)),
+        ("2020-07-09-09.59.59.99301", None),
+        ("                         ", Some("null")),
+    ];
+    let fields = json!([{"name": "v", "type": ["null", logical("timestamp-millis")], "len": 25}]);
+    for first in 0..forms.len() {
+        let lines = forms.iter().cycle().skip(first).take(100);
+        let file: String = lines.clone().map(|(text, _)| format!("{text}\n")).collect();
+        let rows =
+            lines.zip(1..).filter_map(|((_, value), line)| Some((line, format!("{{\"v\":{}}}", (*value)?))));
+        assert_eq!(
+            read(&mut open_fields(fields.clone(), json!({})).unwrap(), file).rows,
+            rows.collect::<Vec<_>>()
+        );
+    }
+}
