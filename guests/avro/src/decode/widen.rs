@@ -54,12 +54,7 @@ impl<'a> Widener<'a> {
         let mut branches =
             pairs.into_iter().map(|pair| self.plain(pair, depth + 1)).collect::<Option<Vec<_>>>()?;
         if older_null || newer_null {
-            // A default belongs to the first branch, and the newer schema's defaults are kept.
-            let side = usize::from(pair[1].is_some());
-            let first = self.sides[side].branches(pair[side]?).first().copied();
-            let place =
-                if first.is_some_and(|id| self.sides[side][id].is_null()) { 0 } else { branches.len() };
-            branches.insert(place, self.merged.add(Type::Null, Attributes::new()));
+            branches.insert(0, self.merged.add(Type::Null, Attributes::new()));
         }
         Some(match *branches.as_slice() {
             [only]
@@ -145,9 +140,20 @@ impl<'a> Widener<'a> {
                 _ if both_records && pair.iter().any(Option::is_none) => self.make_optional(&mut field),
                 _ => {}
             }
+            if field.default().is_some_and(|default| !default.is_null()) {
+                self.put_null_last(field.node);
+            }
             Some(field)
         };
         pairs.into_iter().map(merge).collect()
+    }
+
+    /// Most readers hold a default to the first branch of its union.
+    fn put_null_last(&mut self, id: Id) {
+        if let Type::Union(mut branches) = self.merged[id].kind.clone() {
+            branches.sort_by_key(|&branch| self.merged[branch].is_null());
+            self.merged.define(id, Type::Union(branches), Attributes::new());
+        }
     }
 
     fn make_optional(&mut self, field: &mut RecordField) {
