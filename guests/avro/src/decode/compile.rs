@@ -1,6 +1,6 @@
 //! Schema resolution: compiles a writer's schema against a reader's.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::rc::Rc;
 
 use cofferdam_sdk::{DataType, I256};
@@ -311,7 +311,7 @@ impl<'a> Compiler<'a> {
 }
 
 fn symbols(written: &[String], wanted: &[String], reader: &Node) -> Op {
-    let indexes: BTreeMap<&str, u32> = wanted.iter().map(String::as_str).zip(0..).collect();
+    let indexes: HashMap<&str, u32> = wanted.iter().map(String::as_str).zip(0..).collect();
     let default = reader.attributes.get("default").and_then(|symbol| indexes.get(symbol.as_str()?));
     let index = |symbol: &String| {
         let found = indexes.get(symbol.as_str()).or(default).copied();

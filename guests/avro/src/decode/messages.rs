@@ -1,6 +1,6 @@
 //! Decodes messages of one datum each.
 
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 
 use cofferdam_sdk::host::Registry;
 use cofferdam_sdk::{Messages, Outcome, Result};
@@ -55,9 +55,13 @@ impl Writers {
     fn fetch_schemas(&mut self, input: &Messages) -> Result<()> {
         let Self::Confluent { registry: Some(registry), versions } = self else { return Ok(()) };
         let ids = input.iter().filter_map(|message| Some(confluent_id(message?)?.0));
-        for id in ids.filter(|&id| versions.get(id).is_none()).collect::<BTreeSet<_>>() {
-            // An id that is unknown now is asked for again in the next call.
-            if let Some(registered) = registry.by_id(id)? {
+        // An id that is unknown now is asked for again in the next call.
+        let mut asked = HashSet::new();
+        for id in ids {
+            if versions.get(id).is_none()
+                && asked.insert(id)
+                && let Some(registered) = registry.by_id(id)?
+            {
                 versions.add(id, AvroSchema::from_registry(&registered));
             }
         }

@@ -35,7 +35,7 @@ pub struct Versions {
 /// Writers that one reader serves without loss.
 struct Family {
     reader: Reader,
-    members: BTreeMap<u32, Rc<AvroSchema>>,
+    members: Members,
 }
 
 impl Versions {
@@ -74,32 +74,34 @@ impl Versions {
     fn join(&mut self, id: u32, writer: Rc<AvroSchema>) -> Result<Vec<(u32, Program)>, SchemaError> {
         for family in &mut self.families {
             let mut members = family.members.clone();
-            members.insert(id, writer.clone());
+            members.insert(members.partition_point(|(other, _)| *other < id), (id, writer.clone()));
             if let Some((wider, programs)) = Family::merge(members).and_then(Result::ok) {
                 *family = wider;
                 return Ok(programs);
             }
         }
-        let (family, programs) = Family::serve((*writer).clone(), [(id, writer)].into())?;
+        let (family, programs) = Family::serve((*writer).clone(), vec![(id, writer)])?;
         self.families.push(family);
         Ok(programs)
     }
 }
 
+/// In the order of their ids.
+type Members = Vec<(u32, Rc<AvroSchema>)>;
 type Served = Result<(Family, Vec<(u32, Program)>), SchemaError>;
 
 impl Family {
     /// Merging in the order of the ids gives every instance the same columns, whichever it met first.
-    fn merge(members: BTreeMap<u32, Rc<AvroSchema>>) -> Option<Served> {
-        let mut schemas = members.values();
+    fn merge(members: Members) -> Option<Served> {
+        let mut schemas = members.iter().map(|(_, writer)| writer);
         let first = AvroSchema::clone(schemas.next()?);
         let merged = schemas.try_fold(first, |older, newer| widen(&older, newer))?;
         Some(Self::serve(merged, members))
     }
 
-    fn serve(schema: AvroSchema, members: BTreeMap<u32, Rc<AvroSchema>>) -> Served {
+    fn serve(schema: AvroSchema, members: Members) -> Served {
         let reader = Reader::new(schema)?;
-        let programs = members.iter().map(|(&id, writer)| Ok((id, reader.program(writer)?)));
+        let programs = members.iter().map(|(id, writer)| Ok((*id, reader.program(writer)?)));
         let programs = programs.collect::<Result<_, SchemaError>>()?;
         Ok((Self { reader, members }, programs))
     }

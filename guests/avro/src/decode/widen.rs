@@ -1,6 +1,6 @@
 //! Merges two versions of a schema into one that reads both, and loses nothing of either.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 
 use serde_json::Value;
 
@@ -12,8 +12,7 @@ const MAX_PAIRS: usize = 50_000;
 
 /// `None` if some value would have to change, or a column to take another shape.
 pub fn widen(older: &AvroSchema, newer: &AvroSchema) -> Option<AvroSchema> {
-    let mut widener =
-        Widener { sides: [older, newer], merged: AvroSchema::default(), named: BTreeMap::new() };
+    let mut widener = Widener { sides: [older, newer], merged: AvroSchema::default(), named: HashMap::new() };
     widener.merged.root = widener.value([Some(older.root), Some(newer.root)], 0)?;
     let is_record = |schema: &AvroSchema| matches!(schema[schema.root].kind, Type::Record { .. });
     (is_record(older) == is_record(newer)).then_some(widener.merged)
@@ -25,7 +24,7 @@ type Pair = [Option<Id>; 2];
 struct Widener<'a> {
     sides: [&'a AvroSchema; 2],
     merged: AvroSchema,
-    named: BTreeMap<Pair, Id>,
+    named: HashMap<Pair, Id>,
 }
 
 impl<'a> Widener<'a> {
@@ -150,8 +149,10 @@ impl<'a> Widener<'a> {
 
     /// Most readers hold a default to the first branch of its union.
     fn put_null_last(&mut self, id: Id) {
-        if let Type::Union(mut branches) = self.merged[id].kind.clone() {
-            branches.sort_by_key(|&branch| self.merged[branch].is_null());
+        if let (Type::Union(_), (mut branches, true)) =
+            (&self.merged[id].kind, self.merged.value_branches(id))
+        {
+            branches.push(self.merged.add(Type::Null, Attributes::new()));
             self.merged.define(id, Type::Union(branches), Attributes::new());
         }
     }

@@ -1,6 +1,6 @@
 //! The Avro schema of rows that are given none.
 
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 
 use cofferdam_sdk::{DataType, Field, Schema, TimeUnit};
 use serde_json::{Value, json};
@@ -15,8 +15,7 @@ use crate::schema::{Attributes, AvroSchema, COLUMN_ATTRIBUTE, Id, RecordField, T
 pub fn derive(rows: &Schema, alone: bool) -> AvroSchema {
     let origin = rows.metadata(SCHEMA_METADATA).and_then(|text| AvroSchema::parse(text, &[]).ok());
     let decoded = origin.as_ref().and_then(|origin| origin.row_schema().ok()).unwrap_or_default().fields;
-    let mut deriver =
-        Deriver { schema: AvroSchema::default(), type_names: BTreeSet::new(), kept: Vec::new() };
+    let mut deriver = Deriver { schema: AvroSchema::default(), type_names: HashSet::new(), kept: Vec::new() };
     let mut attributes = Attributes::new();
     if let Some(origin) = origin {
         let root = &origin[origin.root];
@@ -44,7 +43,7 @@ pub fn derive(rows: &Schema, alone: bool) -> AvroSchema {
 
 struct Deriver {
     schema: AvroSchema,
-    type_names: BTreeSet<String>,
+    type_names: HashSet<String>,
     /// The columns of the schema that the rows were read with, and the field behind each.
     kept: Vec<(Field, RecordField)>,
 }

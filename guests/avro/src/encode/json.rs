@@ -1,7 +1,7 @@
 //! Writes a record that a column holds as JSON, spelled as rows are printed. This is the way back
 //! for the deep levels of a recursive schema.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::fmt;
 
 use base64::Engine;
@@ -54,7 +54,7 @@ impl JsonWriter<'_> {
 
     fn record(&mut self, fields: &[RecordField], members: Vec<(String, &RawValue)>, depth: usize) -> Written {
         let given = members.len();
-        let mut members: BTreeMap<_, _> = members.into_iter().collect();
+        let mut members: HashMap<_, _> = members.into_iter().collect();
         if members.len() < given {
             return Err(Misfit::new("a key stands twice in one object"));
         }
@@ -71,7 +71,7 @@ impl JsonWriter<'_> {
         }
         members
             .keys()
-            .next()
+            .min()
             .map_or(Ok(()), |extra| Err(Misfit::new("the schema has no such field").within(extra)))
     }
 

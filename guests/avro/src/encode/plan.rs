@@ -1,6 +1,6 @@
 //! Matches columns to a schema, and works out how each value is written.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 
 use cofferdam_sdk::{DataType, Field, I256};
 
@@ -36,14 +36,15 @@ struct Planner<'a>(&'a AvroSchema);
 
 impl Planner<'_> {
     fn record(&self, columns: &[Field], fields: &[RecordField]) -> Planned<Vec<Part>> {
-        let mut unclaimed: BTreeMap<&str, usize> =
+        let mut unclaimed: HashMap<&str, usize> =
             columns.iter().enumerate().map(|(index, column)| (column.name.as_str(), index)).collect();
         let mut sources: Vec<_> =
             column_names(fields).into_iter().map(|name| unclaimed.remove(name)).collect();
         for (source, field) in sources.iter_mut().zip(fields).filter(|(source, _)| source.is_none()) {
-            let other_name =
-                unclaimed.keys().copied().find(|&name| name == field.name || field.has_alias(name));
-            *source = other_name.and_then(|name| unclaimed.remove(name));
+            let names = columns.iter().map(|column| column.name.as_str());
+            *source = names
+                .filter(|&name| name == field.name || field.has_alias(name))
+                .find_map(|name| unclaimed.remove(name));
         }
         if let Some(&index) = unclaimed.values().min() {
             let reason = "the schema has no such field; add it there, or drop the column with a transform";
@@ -105,10 +106,9 @@ impl Planner<'_> {
             }
         }
         // A branch of the column's own type comes before one that it converts to.
-        let mut candidates = values;
-        candidates
-            .sort_by_key(|&id| self.0.shallow_field(id).is_none_or(|own| own.data_type != column.data_type));
-        let found = candidates.into_iter().find_map(|branch| tagged(column, branch).ok());
+        let is_own = |id: &Id| self.0.shallow_field(*id).is_some_and(|own| own.data_type == column.data_type);
+        let (own, others): (Vec<Id>, Vec<Id>) = values.into_iter().partition(is_own);
+        let found = own.into_iter().chain(others).find_map(|branch| tagged(column, branch).ok());
         found.ok_or_else(|| self.mismatch(column, id))
     }
 

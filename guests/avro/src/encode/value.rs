@@ -1,6 +1,6 @@
 //! Writes one value of any type. Plain columns take the faster way of `tile`.
 
-use std::collections::BTreeMap;
+use std::collections::HashMap;
 use std::rc::Rc;
 
 use cofferdam_sdk::text::{write_uuid, write_value};
@@ -50,7 +50,7 @@ pub enum Writer {
     TextAsUuid {
         binary: bool,
     },
-    Symbol(BTreeMap<Vec<u8>, i64>),
+    Symbol(HashMap<Vec<u8>, i64>),
     Duration,
     Record(Vec<Part>),
     /// A record that the column holds as JSON.

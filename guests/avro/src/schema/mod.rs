@@ -5,6 +5,7 @@ mod parse;
 mod print;
 pub mod rows;
 
+use std::collections::{HashMap, HashSet};
 use std::ops::Index;
 
 use cofferdam_sdk::host::Registered;
@@ -235,7 +236,7 @@ impl RecordField {
 
 /// For each of `new`, its place in `old`: by name, else by an alias that no field has as its name.
 pub fn pair_fields(old: &[RecordField], new: &[RecordField]) -> Vec<Option<usize>> {
-    let mut unclaimed: std::collections::BTreeMap<&str, usize> =
+    let mut unclaimed: HashMap<&str, usize> =
         old.iter().enumerate().map(|(index, field)| (field.name.as_str(), index)).collect();
     let mut pairs: Vec<_> = new.iter().map(|field| unclaimed.remove(field.name.as_str())).collect();
     for (pair, field) in pairs.iter_mut().zip(new).filter(|(pair, _)| pair.is_none()) {
@@ -254,7 +255,7 @@ pub fn split_name(full: &str) -> (&str, &str) {
 }
 
 /// Takes `wanted`, or else the first of `wanted_2`, `wanted_3`... that is free.
-pub fn claim_name(taken: &mut std::collections::BTreeSet<String>, wanted: &str) -> String {
+pub fn claim_name(taken: &mut HashSet<String>, wanted: &str) -> String {
     let mut name = wanted.to_owned();
     let mut attempt = 1;
     while !taken.insert(name.clone()) {

@@ -4,7 +4,7 @@
 //! names and defaults that other writers put into real files, and brings a regex engine and big
 //! numbers into the component. This one refuses only what leaves the bytes' meaning in doubt.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{HashMap, HashSet};
 
 use cofferdam_sdk::{DataType, TimeUnit};
 use serde_json::{Map, Value};
@@ -33,10 +33,10 @@ impl AvroSchema {
 #[derive(Default)]
 struct Parser {
     schema: AvroSchema,
-    named: BTreeMap<String, Id>,
+    named: HashMap<String, Id>,
     /// Named types of the current document. Another document may define one of them again.
-    defined_here: BTreeSet<String>,
-    heights: BTreeMap<Id, usize>,
+    defined_here: HashSet<String>,
+    heights: HashMap<Id, usize>,
 }
 
 impl Parser {
@@ -207,7 +207,7 @@ fn require_list<'a>(object: &'a Attributes, key: &str) -> Parsed<&'a Vec<Value>>
 }
 
 fn refuse_repeats<'a>(mut names: impl Iterator<Item = &'a String>, what: &str, owner: &str) -> Parsed<()> {
-    let mut seen = BTreeSet::new();
+    let mut seen = HashSet::new();
     match names.find(|name| !seen.insert(name.as_str())) {
         Some(name) => Err(SchemaError::new(format!("`{owner}` has the {what} `{name}` twice"))),
         None => Ok(()),

@@ -1,6 +1,6 @@
 //! From a schema to JSON that stands alone.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::{HashMap, HashSet};
 
 use serde_json::{Map, Value};
 
@@ -26,14 +26,14 @@ impl AvroSchema {
 struct Printer<'a> {
     schema: &'a AvroSchema,
     canonical: bool,
-    printed: BTreeMap<Id, String>,
+    printed: HashMap<Id, String>,
     /// A schema that was put together may hold different types of one name.
-    taken: BTreeSet<String>,
+    taken: HashSet<String>,
 }
 
 impl<'a> Printer<'a> {
     fn print(schema: &'a AvroSchema, canonical: bool) -> String {
-        let mut printer = Self { schema, canonical, printed: BTreeMap::new(), taken: BTreeSet::new() };
+        let mut printer = Self { schema, canonical, printed: HashMap::new(), taken: HashSet::new() };
         printer.node(schema.root, "").to_string()
     }
 

@@ -1,6 +1,6 @@
 //! The columns that an Avro schema decodes to.
 
-use std::collections::BTreeSet;
+use std::collections::HashSet;
 
 use cofferdam_sdk::{DataType, Field, Schema};
 use serde_json::Value;
@@ -46,10 +46,10 @@ impl AvroSchema {
     /// The struct fields' names for these branches of a union.
     pub fn branch_names(&self, branches: &[Id]) -> Vec<String> {
         let labels = || branches.iter().map(|&id| self[id].kind.label());
-        let mut seen = BTreeSet::new();
-        let shared: BTreeSet<_> =
+        let mut seen = HashSet::new();
+        let shared: HashSet<_> =
             labels().map(|label| split_name(label).1).filter(|short| !seen.insert(*short)).collect();
-        let mut taken = BTreeSet::new();
+        let mut taken = HashSet::new();
         let name = |label| {
             let short = split_name(label).1;
             claim_name(&mut taken, if shared.contains(short) { label } else { short })
@@ -69,7 +69,7 @@ impl AvroSchema {
 /// The columns' names for a record's fields.
 pub fn column_names(fields: &[RecordField]) -> Vec<&str> {
     let restored: Vec<_> = fields.iter().map(RecordField::column_name).collect();
-    if restored.iter().collect::<BTreeSet<_>>().len() == fields.len() {
+    if restored.iter().collect::<HashSet<_>>().len() == fields.len() {
         restored
     } else {
         fields.iter().map(|field| field.name.as_str()).collect()
