@@ -145,27 +145,43 @@ impl<'a> Cell<'a> {
         self
     }
 
-    /// Whether every byte is ASCII, and none is a line break or a control character below those.
+    /// As [`is_plain`].
     #[inline(always)]
     pub fn is_plain(self) -> bool {
-        // Bytes above 0x7F are negative, so the least byte answers both questions.
-        let is_low = |lanes: i8x16| lanes.saturating_sub(i8x16::splat(b'\r' as i8 + 1)).to_bitmask();
-        let bytes = self.bytes();
-        let Some(last) = bytes.last_chunk::<128>() else {
-            let block_is_plain = |block: usize| self.skip(block * BLOCK).bits(is_low) == 0;
-            return block_is_plain(0) && (1..self.len.div_ceil(BLOCK)).all(block_is_plain);
-        };
-        // Long steps, because the sandbox checks its deadline on every turn of a loop.
-        let mut least = least_of(last);
-        for step in bytes[..bytes.len() - 1].as_chunks().0 {
-            least = least.min(least_of(step));
+        if self.len >= STRIDE {
+            return is_plain(self.bytes());
         }
-        is_low(least) == 0
+        let block_is_plain = |block: usize| self.skip(block * BLOCK).bits(unusual_bytes) == 0;
+        block_is_plain(0) && (1..self.len.div_ceil(BLOCK)).all(block_is_plain)
     }
 }
 
+/// A long step, because the sandbox checks its deadline on every turn of a loop.
+const STRIDE: usize = 128;
+
+const LEAST_PLAIN: i8 = b'\r' as i8 + 1;
+
+/// Whether every byte is ASCII, and none is a line break or a control character below those.
 #[inline(always)]
-fn least_of(bytes: &[u8; 128]) -> i8x16 {
+pub fn is_plain(bytes: &[u8]) -> bool {
+    // Bytes above 0x7F are negative, so the least byte answers both questions.
+    let Some(last) = bytes.last_chunk() else {
+        return bytes.iter().fold(i8::MAX, |least, &byte| least.min(byte as i8)) >= LEAST_PLAIN;
+    };
+    let mut least = least_of(last);
+    for stride in bytes[..bytes.len() - 1].as_chunks().0 {
+        least = least.min(least_of(stride));
+    }
+    unusual_bytes(least) == 0
+}
+
+#[inline(always)]
+fn unusual_bytes(lanes: i8x16) -> u32 {
+    lanes.saturating_sub(i8x16::splat(LEAST_PLAIN)).to_bitmask()
+}
+
+#[inline(always)]
+fn least_of(bytes: &[u8; STRIDE]) -> i8x16 {
     let at = |index: usize| lanes(&bytes.as_chunks().0[index]);
     (at(0).min(at(1)).min(at(2).min(at(3)))).min(at(4).min(at(5)).min(at(6).min(at(7))))
 }

@@ -1,6 +1,8 @@
 //! Encodings, and how the `encoding` option and a byte-order mark choose one.
 
 use encoding_rs::{DecoderResult, Encoding, ISO_2022_JP, UTF_8, UTF_16BE, UTF_16LE};
+use wide::bytemuck::cast;
+use wide::{u8x16, u16x8};
 
 use crate::quote::quote;
 
@@ -186,7 +188,11 @@ impl Charset {
                 }
             }
             Self::Utf16 { big_endian } => {
+                let input_bytes = input.len();
+                let input = narrow_ascii(input, *big_endian, out);
+                let skipped = input_bytes - input.len();
                 transcode(if *big_endian { UTF_16BE } else { UTF_16LE }, input, out)
+                    .map_err(|Invalid { at }| Invalid { at: skipped + at })
             }
             Self::MultiByte(encoding) if *encoding == ISO_2022_JP => {
                 // Each record is decoded from the ASCII state, which is right only if the one before it
@@ -206,6 +212,23 @@ impl Charset {
         }
         quote(&text)
     }
+}
+
+/// Appends the ASCII that UTF-16 starts with, and returns the rest. encoding_rs has no SIMD for this on
+/// stable Rust.
+fn narrow_ascii<'a>(mut input: &'a [u8], big_endian: bool, out: &mut Vec<u8>) -> &'a [u8] {
+    while let Some((block, rest)) = input.split_first_chunk::<32>() {
+        let mut halves: [u16x8; 2] = cast(*block);
+        if big_endian != cfg!(target_endian = "big") {
+            halves = halves.map(|units| units << 8_u32 | units >> 8_u32);
+        }
+        if (halves[0] | halves[1]) >> 7_u32 != u16x8::ZERO {
+            break;
+        }
+        out.extend_from_slice(&u8x16::narrow_i16x8(cast(halves[0]), cast(halves[1])).to_array());
+        input = rest;
+    }
+    input
 }
 
 fn transcode(encoding: &'static Encoding, input: &[u8], out: &mut Vec<u8>) -> Result<(), Invalid> {

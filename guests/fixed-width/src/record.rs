@@ -4,7 +4,7 @@ use std::ops::Range;
 
 use cofferdam_sdk::{Batch, Error, Outcome, Payload, Reject, Result};
 
-use crate::cell::{BLOCK, Cell};
+use crate::cell::{BLOCK, Cell, is_plain};
 use crate::charset::{Bom, Charset, Invalid};
 use crate::columns::Columns;
 use crate::framing::{END_OF_FILE, Framing};
@@ -209,11 +209,17 @@ impl Record<'_> {
     /// Decodes the record, and then finds its fields by counting characters.
     fn cut_chars(&self, Rewritten { text, bounds }: &mut Rewritten) -> Result<(), Refusal> {
         let layout = &self.format.layout;
-        let decoded = self.charset.decode(self.bytes, text);
+        let is_ascii = self.charset.extends_ascii() && is_plain(self.bytes);
+        let decoded = if is_ascii {
+            text.extend_from_slice(self.bytes);
+            Ok(())
+        } else {
+            self.charset.decode(self.bytes, text)
+        };
         let length = text.len();
         text.extend_from_slice(&[b' '; BLOCK]);
         let cell = Cell::new(text, length).expect("a block was appended");
-        let characters = cell.count_chars();
+        let characters = if is_ascii { length } else { cell.count_chars() };
         if let Err(Invalid { at }) = decoded {
             return Err(self.invalid(layout.slot_at(characters), &self.bytes[at..]));
         }
@@ -222,6 +228,9 @@ impl Record<'_> {
         }
         let padded = length + layout.width() - characters;
         text.resize(padded + BLOCK, b' ');
+        if characters == length {
+            return Ok(());
+        }
         let mut rest = Cell::new(text, padded).expect("a block was appended");
         bounds.push(0);
         // Once the record's last multi-byte character is past, the rest is ASCII.

@@ -24,6 +24,8 @@ pub struct Tile<'a> {
     /// The first `rewritten_len` are in use, each with its row. Later tiles use the buffers again.
     rewritten: Vec<(usize, Rewritten)>,
     rewritten_len: usize,
+    /// Holds each row that came out of rewriting with the layout's own bounds.
+    copies: [Vec<u8>; TILE_ROWS],
     /// For the column in hand, by how much each cell is longer than its slot, wrapping.
     growth: [usize; TILE_ROWS],
 }
@@ -32,14 +34,23 @@ pub struct Tile<'a> {
 #[derive(Default)]
 pub struct Rewritten {
     pub text: Vec<u8>,
-    /// Where each field starts in `text`, and then where the last one ends.
+    /// Where each field starts in `text`, and then where the last one ends. Empty if the
+    /// layout's bounds hold.
     pub bounds: Vec<u32>,
 }
 
 impl<'a> Tile<'a> {
     pub fn new(layout: &'a Layout) -> Self {
         let (starts, growth) = ([std::ptr::null(); TILE_ROWS], [0; TILE_ROWS]);
-        Self { layout, len: 0, starts, rewritten: Vec::new(), rewritten_len: 0, growth }
+        Self {
+            layout,
+            len: 0,
+            starts,
+            rewritten: Vec::new(),
+            rewritten_len: 0,
+            copies: Default::default(),
+            growth,
+        }
     }
 
     pub fn len(&self) -> usize {
@@ -72,9 +83,15 @@ impl<'a> Tile<'a> {
         record.bounds.clear();
         rewrite(record)?;
         record.text.extend_from_slice(&[0; BLOCK]);
-        *row = self.len;
+        if record.bounds.is_empty() {
+            assert!(record.text.len() >= self.layout.width() + BLOCK);
+            std::mem::swap(&mut self.copies[self.len], &mut record.text);
+            self.starts[self.len] = self.copies[self.len].as_ptr();
+        } else {
+            *row = self.len;
+            self.rewritten_len += 1;
+        }
         self.len += 1;
-        self.rewritten_len += 1;
         Ok(())
     }
 
@@ -138,8 +155,8 @@ impl<'a> Cells<'a> {
     #[inline(always)]
     pub fn get(&self, row: usize) -> Cell<'a> {
         let start = self.starts[..self.len][row].wrapping_add(self.offset);
-        // SAFETY: a plain row is a cell as wide as the layout, so a block follows each of its fields.
-        // For a rewritten one, `Tile::column` took this range and a block from the tile's own buffer.
+        // SAFETY: a plain or copied row has the layout's width and a block more, so a block follows each
+        // field. For any other, `Tile::column` took this range and a block from the tile's own buffer.
         unsafe { Cell::from_raw(start, self.width.wrapping_add(self.growth[row])) }
     }
 
