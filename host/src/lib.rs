@@ -1,1 +1,33 @@
+//! Cofferdam moves records from logs and files into stores and other logs. The host moves bytes and
+//! commits positions; whatever knows a data format is a sandboxed WebAssembly component.
+//!
+//! ```no_run
+//! use std::sync::Arc;
+//!
+//! use cofferdam::{Control, Engine, Pipeline, PipelineSpec, RunOptions};
+//!
+//! # async fn example() -> cofferdam::Result<()> {
+//! let spec = PipelineSpec::load("configs/quickstart.yaml".as_ref())?;
+//! let pipeline = Pipeline::prepare(Arc::new(Engine::new()?), spec, &RunOptions::default()).await?;
+//! println!("{}", pipeline.run(&Control::default()).await);
+//! # Ok(())
+//! # }
+//! ```
 
+mod capability;
+#[doc(hidden)]
+pub mod cli;
+mod error;
+mod flow;
+mod lake;
+mod pipeline;
+mod retry;
+mod sandbox;
+mod spec;
+mod terminal;
+mod transport;
+
+pub use error::{Error, Fault, Result};
+pub use pipeline::{Control, EarlierOutput, Pipeline, RunOptions, SinkSummary, StageType, Status, Summary};
+pub use sandbox::Engine;
+pub use spec::{Diagnostic, PipelineSpec};

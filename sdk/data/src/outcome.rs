@@ -1,5 +1,7 @@
 //! The arguments and results of a connector's calls. `worlds.wit` gives the rules for each.
 
+use std::collections::HashSet;
+
 use crate::Payload;
 
 /// A connector's output, traced to its input.
@@ -33,6 +35,12 @@ impl Reject {
 
     pub fn in_column(self, column: impl Into<String>) -> Self {
         Self { column: Some(column.into()), ..self }
+    }
+
+    /// The indexes, among `records`, that none of these rejects names.
+    pub fn survivors(rejects: &[Self], records: usize) -> Vec<u32> {
+        let rejected: HashSet<u32> = rejects.iter().map(|reject| reject.index).collect();
+        (0..records as u32).filter(|index| !rejected.contains(index)).collect()
     }
 }
 

@@ -235,6 +235,16 @@ impl Payload {
         self.content().ok()
     }
 
+    pub fn into_messages(self) -> Option<Messages> {
+        match self {
+            Self::Raw(messages) | Self::Text(messages) | Self::Json(messages) => Some(messages),
+            Self::Avro(_, messages) | Self::Protobuf(_, messages) | Self::Flatbuffer(_, messages) => {
+                Some(messages)
+            }
+            Self::Rows(_) => None,
+        }
+    }
+
     pub fn rows(&self) -> Option<&Rows> {
         self.content().err()
     }

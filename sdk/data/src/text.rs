@@ -1,9 +1,25 @@
 //! Values as text, and rows as JSON: the one spelling that keys, headers and JSON Lines share.
 
+use std::borrow::Cow;
+
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 
 use crate::{Column, DataType, Field, I256, Rows, TimeUnit};
+
+/// Reads a file that a person wrote: UTF-8, or UTF-16 behind a byte-order mark as Windows tools save it.
+pub fn decode_with_bom(bytes: &[u8]) -> Option<Cow<'_, str>> {
+    let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
+        let (pairs, rest) = bytes.as_chunks();
+        let units: Vec<u16> = pairs.iter().copied().map(unit).collect();
+        String::from_utf16(&units).ok().filter(|_| rest.is_empty()).map(Cow::Owned)
+    };
+    match bytes {
+        [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
+        [0xef, 0xbb, 0xbf, rest @ ..] | rest => str::from_utf8(rest).ok().map(Cow::Borrowed),
+    }
+}
 
 /// Appends a value that is not null, without quotes. Bytes are base64, and nested values JSON.
 pub fn write_value(out: &mut Vec<u8>, field: &Field, column: &Column, row: usize) {

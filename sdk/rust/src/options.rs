@@ -28,17 +28,8 @@ impl OptionFile {
 
     /// The content as text: UTF-8, or UTF-16 behind a byte-order mark as Windows tools save it.
     pub fn text(&self) -> Result<Cow<'_, str>, String> {
-        let utf16 = |bytes: &[u8], unit: fn([u8; 2]) -> u16| {
-            let (pairs, rest) = bytes.as_chunks();
-            let units: Vec<u16> = pairs.iter().copied().map(unit).collect();
-            String::from_utf16(&units).ok().filter(|_| rest.is_empty()).map(Cow::Owned)
-        };
-        match self.content.as_slice() {
-            [0xff, 0xfe, rest @ ..] => utf16(rest, u16::from_le_bytes),
-            [0xfe, 0xff, rest @ ..] => utf16(rest, u16::from_be_bytes),
-            [0xef, 0xbb, 0xbf, rest @ ..] | rest => str::from_utf8(rest).ok().map(Cow::Borrowed),
-        }
-        .ok_or_else(|| format!("{} is not UTF-8 text; save it as UTF-8", self.path))
+        crate::text::decode_with_bom(&self.content)
+            .ok_or_else(|| format!("{} is not UTF-8 text; save it as UTF-8", self.path))
     }
 
     /// The form in which a connector's options hold it.

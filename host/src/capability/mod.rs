@@ -1,0 +1,10 @@
+//! What the host does for connectors: one module for each import of the contract.
+
+pub mod compress;
+pub mod http;
+pub mod log;
+pub mod registry;
+pub mod schemas;
+
+/// A capability's failure goes to the connector, which may pass it on.
+type Reply<T> = Result<T, cofferdam_data::Error>;

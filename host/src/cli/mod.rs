@@ -1,0 +1,166 @@
+//! The command line.
+
+mod cat;
+mod connector;
+mod console;
+mod run;
+mod shred;
+
+use std::path::PathBuf;
+use std::process::ExitCode;
+use std::sync::Arc;
+
+use clap::{Args, Parser, Subcommand};
+
+use self::run::Report;
+use crate::{EarlierOutput, Engine, Error, Pipeline, PipelineSpec, Result, RunOptions};
+
+const FAILED: u8 = 1;
+const REFUSED: u8 = 2;
+const MAX_THREADS: i64 = 512;
+
+/// Moves records between logs, files and stores through sandboxed WebAssembly connectors.
+#[derive(Parser)]
+#[command(
+    name = "cofferdam",
+    version,
+    after_help = "Exit status: 0 done, 1 failed while running, 2 refused before any data moved."
+)]
+struct Cli {
+    #[command(subcommand)]
+    command: Command,
+    /// Also look for NAME.wasm in this folder
+    #[arg(long, global = true, value_name = "DIR")]
+    connector_dir: Vec<PathBuf>,
+    /// Log more, such as every skipped record
+    #[arg(long, short, global = true)]
+    verbose: bool,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Run a pipeline
+    Run(RunArgs),
+    /// Check a pipeline file without the network, and print each stage's payload type
+    Check {
+        file: PathBuf,
+        /// Also reach its files, brokers and registries, changing nothing
+        #[arg(long)]
+        connect: bool,
+    },
+    /// Print Avro files as JSON Lines
+    Cat {
+        /// Files, globs, folders of .avro files, or - for standard input
+        #[arg(required = true)]
+        paths: Vec<String>,
+    },
+    /// Load a fixed-width file into Avro files or Kafka, with shredder's arguments
+    Shred(shred::ShredArgs),
+    /// Show connectors
+    #[command(subcommand)]
+    Connector(connector::Command),
+}
+
+#[derive(Args)]
+struct RunArgs {
+    file: PathBuf,
+    /// Stop at the end of the source as it stood at the start; a file source ends by itself
+    #[arg(long)]
+    until_end: bool,
+    /// How many threads run connectors [default: one for each core]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..=MAX_THREADS))]
+    threads: Option<u16>,
+    /// Print N rows instead of using the sinks, and store nothing
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..), conflicts_with = "earlier")]
+    preview: Option<u32>,
+    /// Read everything again; needs --append or --overwrite
+    #[arg(long)]
+    from_start: bool,
+    /// With --from-start: keep what this pipeline wrote earlier
+    #[arg(long, requires = "from_start", group = "earlier")]
+    append: bool,
+    /// With --from-start: replace the files that this pipeline wrote earlier
+    #[arg(long, requires = "from_start", group = "earlier")]
+    overwrite: bool,
+    /// Also write the closing summary to this file, as JSON
+    #[arg(long, value_name = "PATH")]
+    summary_json: Option<PathBuf>,
+}
+
+pub fn main() -> ExitCode {
+    let cli = Cli::parse();
+    console::start_logging(cli.verbose);
+    let mut options = RunOptions { connector_dirs: cli.connector_dir, ..RunOptions::default() };
+    let threads = match &cli.command {
+        Command::Run(args) => args.threads,
+        Command::Shred(args) => Some(args.cores),
+        _ => None,
+    };
+    options.threads = threads.map_or(options.threads, usize::from);
+    match block_on(options.threads, execute(cli.command, options)) {
+        Ok(code) => ExitCode::from(code),
+        Err(Error::OutputClosed) => ExitCode::SUCCESS,
+        Err(error) => {
+            tracing::error!("{error}");
+            ExitCode::from(REFUSED)
+        }
+    }
+}
+
+/// Runs it on the workers, so that all the work is on the threads that were asked for.
+fn block_on(threads: usize, work: impl Future<Output = Result<u8>> + Send + 'static) -> Result<u8> {
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(threads)
+        .thread_name("worker")
+        .enable_all()
+        .build();
+    let runtime =
+        runtime.map_err(|source| Error::Io { action: format!("start {threads} threads"), source })?;
+    let outcome = runtime.block_on(runtime.spawn(work));
+    // A thread may still be waiting for standard input.
+    runtime.shutdown_background();
+    outcome?
+}
+
+async fn execute(command: Command, mut options: RunOptions) -> Result<u8> {
+    let engine = || Engine::new().map(Arc::new);
+    match command {
+        Command::Run(args) => {
+            options.until_end = args.until_end;
+            options.preview = args.preview.map(|rows| rows as usize);
+            options.from_start = earlier_output(&args)?;
+            let report = Report { summary: options.preview.is_none(), json: args.summary_json };
+            run::run(engine()?, PipelineSpec::load(&args.file), &options, &report).await
+        }
+        Command::Check { file, connect } => {
+            let types = Pipeline::check(engine()?, &PipelineSpec::load(&file)?, &options, connect).await?;
+            let rows = types.into_iter().map(|line| vec![line.stage, line.payload]);
+            console::print(&console::table(rows.collect())).map(|()| 0)
+        }
+        Command::Cat { paths } => cat::cat(engine()?, &paths, &options).await,
+        Command::Shred(args) if args.print_pipeline => console::print(&args.pipeline(true)?).map(|()| 0),
+        Command::Shred(args) => {
+            let spec = args.pipeline(false).and_then(|text| PipelineSpec::from_text("shred", text));
+            run::run(engine()?, spec, &options, &Report { summary: true, json: None }).await
+        }
+        Command::Connector(command) => {
+            connector::show(engine()?, command, &options.connector_dirs).await.map(|()| 0)
+        }
+    }
+}
+
+fn earlier_output(args: &RunArgs) -> Result<Option<EarlierOutput>> {
+    match args {
+        RunArgs { from_start: false, .. } => Ok(None),
+        RunArgs { overwrite: true, .. } => Ok(Some(EarlierOutput::Replace)),
+        RunArgs { append: true, .. } | RunArgs { preview: Some(_), .. } => Ok(Some(EarlierOutput::Keep)),
+        _ => Err(Error::Refused(
+            "`--from-start` needs `--append`, to keep what this pipeline wrote earlier, or `--overwrite`, to replace it".into(),
+        )),
+    }
+}
+
+/// Text as a value in a pipeline file, in which it can neither end the value nor name a variable.
+fn quote(text: &str) -> String {
+    serde_json::Value::from(text.replace("${", "$${")).to_string()
+}

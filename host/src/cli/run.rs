@@ -1,0 +1,97 @@
+//! Runs a pipeline from the command line: signals, progress, the summary and the exit status.
+
+use std::io::IsTerminal;
+use std::path::PathBuf;
+use std::sync::Arc;
+
+use tokio::signal::unix::{SignalKind, signal};
+use tokio_util::task::AbortOnDropHandle;
+
+use super::console::Progress;
+use super::{FAILED, REFUSED};
+use crate::spec::{SinkKind, SourceSpec};
+use crate::{Control, Engine, Error, Pipeline, PipelineSpec, Result, RunOptions, Status, Summary};
+
+pub struct Report {
+    /// Whether to print the closing summary.
+    pub summary: bool,
+    pub json: Option<PathBuf>,
+}
+
+pub async fn run(
+    engine: Arc<Engine>,
+    spec: Result<PipelineSpec>,
+    options: &RunOptions,
+    report: &Report,
+) -> Result<u8> {
+    // Created now, so that a wrong path is refused before any data moves and no stale summary is left.
+    let json = report
+        .json
+        .as_ref()
+        .map(|path| Ok::<_, Error>((path, std::fs::File::create(path).map_err(Error::io("create", path))?)));
+    let json = json.transpose()?;
+    let name = spec.as_ref().map(|spec| spec.name.clone()).unwrap_or_default();
+    let summary =
+        prepare_and_run(engine, spec, options).await.unwrap_or_else(|error| Summary::refused(name, error));
+    if report.summary && summary.status != Status::Refused {
+        tracing::info!("{summary}");
+    }
+    if let Some(error) = &summary.error {
+        tracing::error!("{error}");
+    }
+    if let Some((path, file)) = json
+        && let Err(error) = serde_json::to_writer_pretty(file, &summary)
+    {
+        tracing::error!("{}", Error::io("write", path)(error.into()));
+        return Ok(FAILED);
+    }
+    Ok(match summary.status {
+        Status::Done | Status::Stopped => 0,
+        Status::Failed => FAILED,
+        Status::Refused => REFUSED,
+    })
+}
+
+async fn prepare_and_run(
+    engine: Arc<Engine>,
+    spec: Result<PipelineSpec>,
+    options: &RunOptions,
+) -> Result<Summary> {
+    let (spec, control) = (spec?, Control::default());
+    let _signals = listen_for_signals(control.clone())?;
+    let prints = options.preview.is_some()
+        || spec.sinks.iter().any(|sink| matches!(sink.kind, SinkKind::Stdout { .. }));
+    let cannot_resume =
+        !prints && matches!(&spec.source, SourceSpec::File(file) if !file.remember && file.path != "-");
+    let prepared = control.stop.run_until_cancelled(Pipeline::prepare(engine, spec, options)).await;
+    let pipeline = prepared.ok_or_else(|| Error::Refused("stopped before any data moved".into()))??;
+    // Rows on the same terminal would tear the bar.
+    let _progress = (!prints || !std::io::stdout().is_terminal()).then(|| Progress::show(pipeline.tally()));
+    let mut summary = pipeline.run(&control).await;
+    if summary.status == Status::Stopped && cannot_resume {
+        summary.status = Status::Failed;
+        summary.error = Some(Error::Refused(
+            "stopped part of the way; no position is stored, so the next run begins again".into(),
+        ));
+    }
+    Ok(summary)
+}
+
+fn listen_for_signals(control: Control) -> Result<AbortOnDropHandle<()>> {
+    let listen =
+        |kind| signal(kind).map_err(|source| Error::Io { action: "listen for signals".into(), source });
+    let (mut interrupt, mut terminate) = (listen(SignalKind::interrupt())?, listen(SignalKind::terminate())?);
+    Ok(AbortOnDropHandle::new(tokio::spawn(async move {
+        for (token, message) in [
+            (control.stop, "stopping: delivering what was read; a second signal will not wait for that"),
+            (control.abandon, "stopping at once"),
+        ] {
+            tokio::select! {
+                _ = interrupt.recv() => {}
+                _ = terminate.recv() => {}
+            }
+            tracing::info!("{message}");
+            token.cancel();
+        }
+    })))
+}

@@ -1,0 +1,117 @@
+//! The acknowledgement ledger: the only way in which a source's position advances.
+
+use std::collections::VecDeque;
+use std::sync::Arc;
+
+use parking_lot::Mutex;
+
+use super::{Partition, Position};
+
+/// One reading of one partition, from where it was resumed until it ends or is taken away.
+#[derive(Debug)]
+pub struct Lease {
+    pub partition: Partition,
+    /// For each sink, the offset below which it holds every record already.
+    pub held: Vec<u64>,
+    ledger: Mutex<Ledger>,
+}
+
+/// The ranges in flight, in order.
+#[derive(Debug, Default)]
+struct Ledger {
+    /// Where each ends, and how many acknowledgements it still lacks.
+    ranges: VecDeque<(Position, usize)>,
+    /// How many ranges have left the front.
+    completed: u64,
+    /// The end of the longest acknowledged prefix.
+    position: Option<Position>,
+}
+
+impl Lease {
+    pub fn new(partition: Partition, held: Vec<u64>) -> Arc<Self> {
+        Arc::new(Self { partition, held, ledger: Mutex::default() })
+    }
+
+    /// Where reading must begin for every sink to get all that it lacks.
+    pub fn start(&self) -> u64 {
+        self.held.iter().copied().min().unwrap_or(0)
+    }
+
+    /// Enters the next range. It is acknowledged once this ticket and all its clones are.
+    pub fn enter(self: &Arc<Self>, end: Position) -> Ticket {
+        let mut ledger = self.ledger.lock();
+        let range = ledger.completed + ledger.ranges.len() as u64;
+        ledger.ranges.push_back((end, 1));
+        Ticket { lease: self.clone(), range }
+    }
+
+    /// What may be committed; `None` until the first range is acknowledged.
+    pub fn position(&self) -> Option<Position> {
+        self.ledger.lock().position.clone()
+    }
+
+    /// Whether all that was entered is acknowledged.
+    pub fn is_settled(&self) -> bool {
+        self.ledger.lock().ranges.is_empty()
+    }
+}
+
+/// A share of the duty to make a range durable. One that is dropped holds the position back for good.
+#[derive(Debug)]
+#[must_use]
+pub struct Ticket {
+    lease: Arc<Lease>,
+    range: u64,
+}
+
+impl Ticket {
+    pub fn acknowledge(self) {
+        let ledger = &mut *self.lease.ledger.lock();
+        ledger.ranges[(self.range - ledger.completed) as usize].1 -= 1;
+        while let Some((end, _)) = ledger.ranges.pop_front_if(|(_, lacking)| *lacking == 0) {
+            ledger.completed += 1;
+            ledger.position = Some(end);
+        }
+    }
+}
+
+impl Clone for Ticket {
+    fn clone(&self) -> Self {
+        let ledger = &mut *self.lease.ledger.lock();
+        ledger.ranges[(self.range - ledger.completed) as usize].1 += 1;
+        Self { lease: self.lease.clone(), range: self.range }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_position_is_the_end_of_the_longest_acknowledged_prefix() {
+        for seed in 0..200 {
+            let lease = Lease::new(Partition::Topic("t".into(), 0), vec![0, 0]);
+            let mut tickets = Vec::new();
+            for offset in 1..=8 {
+                let ticket = lease.enter(Position { offset, ..Position::default() });
+                tickets.extend([(offset, ticket.clone()), (offset, ticket)]);
+            }
+            fastrand::Rng::with_seed(seed).shuffle(&mut tickets);
+            while let Some((_, ticket)) = tickets.pop() {
+                assert!(!lease.is_settled());
+                ticket.acknowledge();
+                let durable = tickets.iter().map(|(offset, _)| offset - 1).min().unwrap_or(8);
+                assert_eq!(lease.position().map_or(0, |position| position.offset), durable, "seed {seed}");
+            }
+            assert!(lease.is_settled());
+        }
+    }
+
+    #[test]
+    fn a_dropped_ticket_is_no_acknowledgement() {
+        let lease = Lease::new(Partition::File("f".into()), vec![0]);
+        drop(lease.enter(Position { offset: 1, ..Position::default() }));
+        lease.enter(Position { offset: 2, ..Position::default() }).acknowledge();
+        assert_eq!(lease.position(), None);
+    }
+}

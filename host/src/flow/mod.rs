@@ -1,0 +1,16 @@
+//! What sources, sinks and the pipeline say to each other: positions, spans of records, and the
+//! acknowledgements that let a position advance.
+
+mod ledger;
+mod position;
+mod sink;
+mod source;
+mod span;
+mod tally;
+
+pub use ledger::{Lease, Ticket};
+pub use position::{FileMark, Partition, Position, Stamp};
+pub use sink::{Awaited, Delivery, Ending, Inbox, Mail, Packed, Sink};
+pub use source::{Content, Feed, Item, Source, Unit};
+pub use span::{Locator, Span};
+pub use tally::{Counter, Rejections, SinkTally, Tally};

@@ -1,0 +1,71 @@
+//! How far a partition has been delivered. These types are stored, in commit records.
+
+use std::fs::Metadata;
+use std::os::unix::fs::MetadataExt;
+
+use serde::{Deserialize, Serialize};
+
+/// A file is one partition.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum Partition {
+    /// The path, from the pipeline file's folder.
+    File(String),
+    Topic(String, i32),
+}
+
+impl Partition {
+    /// What its position is stored under.
+    pub fn key(&self) -> String {
+        match self {
+            Self::File(path) => format!("file:{path}"),
+            Self::Topic(topic, index) => format!("kafka:{topic}:{index}"),
+        }
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Position {
+    /// The next record: a log's offset, or the count of a file's records before it.
+    pub offset: u64,
+    /// Tells apart sources of one name: a topic's id, or for input that is not remembered, the run.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub identity: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub file: Option<FileMark>,
+}
+
+/// What a file held up to a position. A later run goes on from there only if it still does.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FileMark {
+    /// Counted after unpacking.
+    pub bytes: u64,
+    /// The XXH3-128 of those bytes.
+    pub digest: String,
+    pub finished: bool,
+    /// While this stays the same, a finished file need not be read to know that it is unchanged.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub stamp: Option<Stamp>,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stamp {
+    pub size: u64,
+    pub inode: u64,
+    /// Seconds and nanoseconds.
+    pub modified: (i64, i64),
+    /// Unlike `modified`, no tool can set it back.
+    pub changed: (i64, i64),
+}
+
+impl From<&Metadata> for Stamp {
+    fn from(file: &Metadata) -> Self {
+        let (modified, changed) = ((file.mtime(), file.mtime_nsec()), (file.ctime(), file.ctime_nsec()));
+        Self { size: file.size(), inode: file.ino(), modified, changed }
+    }
+}
+
+impl Position {
+    pub fn is_finished_file(&self) -> bool {
+        self.file.as_ref().is_some_and(|mark| mark.finished)
+    }
+}

@@ -1,0 +1,14 @@
+//! The object-store sink, and the commit records that it shares with a file source's positions.
+
+mod commit_log;
+mod local;
+mod record;
+mod sink;
+mod store;
+#[cfg(test)]
+mod tests;
+
+pub use commit_log::{CommitLog, Positions};
+pub use local::LocalStore;
+pub use sink::LakeSink;
+pub use store::{Store, Upload};

@@ -1,0 +1,76 @@
+//! The stored form of a commit.
+
+use std::collections::BTreeMap;
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+use crate::flow::Position;
+use crate::{Error, Result};
+
+const VERSION: u32 = 1;
+
+/// The highest-numbered record is the whole state; the others may be pruned.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Record {
+    /// Raising it fences off every writer that began earlier.
+    pub epoch: u64,
+    /// A digest of the `decode` and `transform` that the files so far were read with.
+    pub recipe: Option<String>,
+    pub positions: BTreeMap<String, Position>,
+    /// Lists of finished files, oldest first. A later list, and `positions`, override an earlier one.
+    pub finished: Vec<String>,
+    /// Staged files that this commit makes visible.
+    pub moves: Vec<Move>,
+    /// Data files that this commit deletes.
+    pub deletes: Vec<String>,
+    /// Data files that `--overwrite` will delete, once there is something to take their place.
+    pub replaces: Vec<String>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Move {
+    pub staged: String,
+    pub name: String,
+}
+
+/// Never changed once written.
+#[derive(Debug, Default, Serialize, Deserialize)]
+pub struct FinishedList {
+    pub positions: BTreeMap<String, Position>,
+}
+
+#[derive(Serialize, Deserialize)]
+struct Versioned<T> {
+    version: u32,
+    #[serde(flatten)]
+    content: T,
+}
+
+pub fn encode(content: &impl Serialize) -> Result<Vec<u8>> {
+    serde_json::to_vec(&Versioned { version: VERSION, content })
+        .map_err(|error| Error::Internal(error.to_string()))
+}
+
+pub fn decode<T: DeserializeOwned>(bytes: &[u8], address: &str) -> Result<T> {
+    let damaged = |why| {
+        Error::Damaged(format!(
+            "{address} is damaged ({why}); restore it, or delete its folder to start over"
+        ))
+    };
+    match serde_json::from_slice::<Versioned<()>>(bytes).map_err(damaged)?.version {
+        VERSION => serde_json::from_slice(bytes).map_err(damaged),
+        version => {
+            Err(Error::Damaged(format!("{address} has format version {version}; it needs a newer Cofferdam")))
+        }
+    }
+}
+
+impl Record {
+    /// A record is read from a folder that others may write to, and its names must not lead out of it.
+    pub fn has_plain_names(&self) -> bool {
+        let moved = self.moves.iter().flat_map(|entry| [&entry.staged, &entry.name]);
+        let mut names = moved.chain(&self.finished).chain(&self.deletes).chain(&self.replaces);
+        names.all(|name| !name.contains('/') && !name.starts_with('.') && !name.is_empty())
+    }
+}

@@ -1,0 +1,174 @@
+//! Gathers blocks into staged files, and commits them together with the positions that they reach.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use cofferdam_data::{Batch, Block, Kind, Messages, Shape, SourceRange};
+use tokio::task::JoinSet;
+use tokio::time::{Instant, sleep_until};
+
+use super::store::Upload;
+use super::{CommitLog, Positions};
+use crate::Result;
+use crate::flow::{Delivery, Ending, Inbox, Mail, Packed, Sink, SinkTally, Ticket};
+use crate::retry::Retry;
+use crate::sandbox::Encoder;
+use crate::spec::BatchSpec;
+
+const RANGES_KEY: &str = "cofferdam.ranges";
+/// A header is written before its ranges are known, so it keeps this much room for them.
+const RANGES_ROOM: usize = 1024;
+/// Bounds on what waits for one commit, whatever the batch settings.
+const MAX_OPEN_FILES: usize = 32;
+const MAX_TICKETS: usize = 50_000;
+
+pub struct LakeSink {
+    log: Arc<CommitLog>,
+    encoder: Encoder,
+    retry: Retry,
+    max_rows: usize,
+    max_bytes: usize,
+    max_wait: Duration,
+}
+
+/// All that the next commit will cover.
+#[derive(Default)]
+struct Pending {
+    /// One for each schema.
+    files: Vec<OpenFile>,
+    positions: Positions,
+    tickets: Vec<Ticket>,
+    rows: usize,
+    bytes: usize,
+    due: Option<Instant>,
+}
+
+struct OpenFile {
+    shape: Shape,
+    staged: String,
+    upload: Box<dyn Upload>,
+    ranges: BTreeMap<String, SourceRange>,
+}
+
+impl LakeSink {
+    pub fn new(log: Arc<CommitLog>, encoder: Encoder, batch: BatchSpec, retry: Retry) -> Self {
+        let max_rows = batch.max_rows.unwrap_or(usize::MAX);
+        let max_bytes = batch.max_bytes.unwrap_or(128 << 20);
+        Self {
+            log,
+            encoder,
+            retry,
+            max_rows,
+            max_bytes,
+            max_wait: batch.max_wait.unwrap_or(Duration::from_secs(60)),
+        }
+    }
+
+    async fn add(&self, pending: &mut Pending, delivery: Delivery<(Shape, Block)>) -> Result<()> {
+        let Delivery { span, start, parcels, ticket } = delivery;
+        let key = span.lease.partition.key();
+        for (shape, block) in parcels.into_iter().filter(|(_, block)| block.records > 0) {
+            let index = match pending.files.iter().position(|file| file.shape == shape) {
+                Some(index) => index,
+                None => {
+                    let (staged, ranges) = (self.log.stage().await, BTreeMap::new());
+                    let header = self.header(&shape, &ranges).await?;
+                    let upload = self.log.store.upload(&self.log.staged_path(&staged), header).await?;
+                    pending.files.push(OpenFile { shape, staged, upload, ranges });
+                    pending.files.len() - 1
+                }
+            };
+            let file = &mut pending.files[index];
+            file.upload.append(&block.bytes).await?;
+            file.ranges.entry(key.clone()).or_insert_with(|| span.range(start, 0)).end = span.end.offset;
+            pending.rows += block.records as usize;
+            pending.bytes += block.bytes.len();
+        }
+        pending.positions.insert(key, span.end.clone());
+        pending.tickets.push(ticket);
+        pending.due.get_or_insert_with(|| Instant::now() + self.max_wait);
+        Ok(())
+    }
+
+    fn is_full(&self, pending: &Pending) -> bool {
+        pending.rows >= self.max_rows
+            || pending.bytes >= self.max_bytes
+            || pending.files.len() >= MAX_OPEN_FILES
+            || pending.tickets.len() >= MAX_TICKETS
+    }
+
+    async fn header(&self, shape: &Shape, ranges: &BTreeMap<String, SourceRange>) -> Result<Vec<u8>> {
+        let mut json =
+            serde_json::json!({ "version": 1, "ranges": ranges.values().collect::<Vec<_>>() }).to_string();
+        json.extend(std::iter::repeat_n(' ', RANGES_ROOM.saturating_sub(json.len())));
+        let metadata = [(RANGES_KEY, json.as_str())];
+        self.retry.run(|| self.encoder.header(shape, &metadata)).await
+    }
+
+    async fn commit(self: Arc<Self>, pending: Pending, tally: Arc<SinkTally>, complete: bool) -> Result<()> {
+        let mut staged = Vec::new();
+        for file in pending.files {
+            file.upload.finish(self.header(&file.shape, &file.ranges).await?).await?;
+            staged.push(file.staged);
+        }
+        let replace = complete || !staged.is_empty();
+        self.log.commit(pending.positions, &staged, &self.encoder.stage.name, replace).await?;
+        tally.written.add(pending.rows);
+        pending.tickets.into_iter().for_each(Ticket::acknowledge);
+        Ok(())
+    }
+}
+
+#[async_trait]
+impl Sink for LakeSink {
+    type Parcel = (Shape, Block);
+
+    fn check_kind(&self, kind: Kind) -> Result<()> {
+        self.encoder.stage.check_accepts(kind)
+    }
+
+    async fn plan(&self, input: &Shape) -> Result<Option<Shape>> {
+        self.encoder.plan(input).await.map(Some)
+    }
+
+    async fn pack(&self, batch: &Arc<Batch>, _: Option<&Messages>) -> Result<Packed<Self::Parcel>> {
+        Packed::block(&self.encoder, &batch.payload).await
+    }
+
+    async fn deliver(self: Arc<Self>, mut inbox: Inbox<Self::Parcel>) -> Result<()> {
+        // At most one commit runs, while the next one's files are written.
+        let (mut pending, mut committing) = (Pending::default(), JoinSet::<Result<()>>::new());
+        loop {
+            let mail = tokio::select! {
+                biased;
+                Some(committed) = committing.join_next() => { committed??; continue }
+                () = sleep_until(pending.due.unwrap_or_else(Instant::now)), if pending.due.is_some() => Mail::Flush,
+                mail = inbox.next() => mail,
+            };
+            let ending = match mail {
+                Mail::Delivery(delivery) => {
+                    self.add(&mut pending, delivery).await?;
+                    if !self.is_full(&pending) {
+                        continue;
+                    }
+                    None
+                }
+                Mail::Flush => None,
+                Mail::End(ending) => Some(ending),
+            };
+            committing.join_next().await.transpose()?.transpose()?;
+            let commit = self.clone().commit(
+                std::mem::take(&mut pending),
+                inbox.tally.clone(),
+                ending == Some(Ending::Complete),
+            );
+            match ending {
+                Some(Ending::Failed) => return Ok(()),
+                Some(_) => return commit.await,
+                None => drop(committing.spawn(commit)),
+            }
+        }
+    }
+}

@@ -1,0 +1,97 @@
+//! Plans a pipeline, and runs it.
+
+mod build;
+mod fit;
+mod guest_sink;
+mod open;
+mod process;
+mod route;
+mod run;
+mod summary;
+
+use std::path::PathBuf;
+use std::sync::Arc;
+
+pub use fit::StageType;
+pub use run::Control;
+pub use summary::{SinkSummary, Status, Summary};
+
+use self::build::Stages;
+use self::open::Opened;
+use crate::Result;
+use crate::capability::registry::Access;
+use crate::flow::Tally;
+use crate::sandbox::Engine;
+use crate::spec::{PipelineSpec, SinkSpec};
+
+/// What a command line adds to a pipeline file.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct RunOptions {
+    /// How many worker threads the runtime has, and so how many instances a stage may need.
+    pub threads: usize,
+    pub connector_dirs: Vec<PathBuf>,
+    /// Stop at the end of the source as it stood at the start.
+    pub until_end: bool,
+    /// Print this many rows instead of using the sinks, and store nothing.
+    pub preview: Option<usize>,
+    /// Read everything again.
+    pub from_start: Option<EarlierOutput>,
+}
+
+/// What becomes of a pipeline's earlier output when it reads everything again.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum EarlierOutput {
+    Keep,
+    Replace,
+}
+
+impl Default for RunOptions {
+    fn default() -> Self {
+        let threads = std::thread::available_parallelism().map_or(1, usize::from);
+        Self { threads, connector_dirs: Vec::new(), until_end: false, preview: None, from_start: None }
+    }
+}
+
+/// A pipeline that has passed every check, and has moved no data yet.
+pub struct Pipeline {
+    name: String,
+    stages: Arc<Stages>,
+    opened: Opened,
+}
+
+impl Pipeline {
+    /// An error here is a refusal: no record has been read or written.
+    pub async fn prepare(engine: Arc<Engine>, mut spec: PipelineSpec, options: &RunOptions) -> Result<Self> {
+        let access = if options.preview.is_some() { Access::ReadOnly } else { Access::Full };
+        if options.preview.is_some() {
+            spec.sinks =
+                spec.sinks.first().map(|sink| SinkSpec::preview(sink.place.clone())).into_iter().collect();
+        }
+        let stages = Stages::build(engine, &spec, options, access).await?;
+        let claim = open::claim(&spec, options)?;
+        stages.fit(access).await?;
+        let opened = open::open(&spec, options, &stages, claim).await?;
+        Ok(Self { name: spec.name, stages: Arc::new(stages), opened })
+    }
+
+    /// Checks that the stages fit, and gives each one's payload type. Changes nothing, and without
+    /// `connect` uses no network.
+    pub async fn check(
+        engine: Arc<Engine>,
+        spec: &PipelineSpec,
+        options: &RunOptions,
+        connect: bool,
+    ) -> Result<Vec<StageType>> {
+        let access = if connect { Access::ReadOnly } else { Access::Offline };
+        let stages = Stages::build(engine, spec, options, access).await?;
+        let types = stages.fit(access).await?;
+        open::check_source(spec, connect).await?;
+        Ok(types)
+    }
+
+    /// The counts so far. They move while it runs.
+    pub(crate) fn tally(&self) -> Arc<Tally> {
+        self.stages.tally.clone()
+    }
+}

@@ -1,0 +1,121 @@
+//! What a run did, for people and for `--summary-json`.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::time::Duration;
+
+use bytesize::ByteSize;
+use indicatif::HumanCount;
+use serde::{Serialize, Serializer};
+
+use crate::flow::Tally;
+use crate::{Error, Result};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Status {
+    Done,
+    /// It was asked to stop, and did so cleanly.
+    Stopped,
+    Failed,
+    /// It failed before any data moved.
+    Refused,
+}
+
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct Summary {
+    /// Of this format.
+    version: u32,
+    pub pipeline: String,
+    pub status: Status,
+    #[serde(serialize_with = "as_text")]
+    pub error: Option<Error>,
+    pub read: u64,
+    pub filtered: u64,
+    pub rejected: u64,
+    pub tombstones: u64,
+    pub ignored_lines: u64,
+    pub files_skipped: u64,
+    pub bytes_read: u64,
+    pub seconds: f64,
+    pub sinks: BTreeMap<String, SinkSummary>,
+}
+
+#[derive(Debug, Serialize)]
+#[non_exhaustive]
+pub struct SinkSummary {
+    pub written: u64,
+    pub filtered: u64,
+    pub rejected: u64,
+}
+
+fn as_text<S: Serializer>(error: &Option<Error>, serializer: S) -> Result<S::Ok, S::Error> {
+    error.as_ref().map(Error::to_string).serialize(serializer)
+}
+
+impl Summary {
+    pub(super) fn new(pipeline: String, outcome: Result<Status>, tally: &Tally, elapsed: Duration) -> Self {
+        let sinks = tally.sinks.iter().map(|sink| {
+            let (written, filtered, rejected) =
+                (sink.written.get(), sink.filtered.get(), sink.rejected.get());
+            (sink.name.clone(), SinkSummary { written, filtered, rejected })
+        });
+        Self {
+            version: 1,
+            pipeline,
+            status: *outcome.as_ref().unwrap_or(&Status::Failed),
+            error: outcome.err(),
+            read: tally.read.get(),
+            filtered: tally.filtered.get(),
+            rejected: tally.rejected.get(),
+            tombstones: tally.tombstones.get(),
+            ignored_lines: tally.ignored.get(),
+            files_skipped: tally.files_skipped.get(),
+            bytes_read: tally.bytes_read.get(),
+            seconds: elapsed.as_secs_f64(),
+            sinks: sinks.collect(),
+        }
+    }
+
+    pub fn refused(pipeline: String, error: Error) -> Self {
+        Self { status: Status::Refused, ..Self::new(pipeline, Err(error), &Tally::default(), Duration::ZERO) }
+    }
+}
+
+impl fmt::Display for Summary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let status = format!("{:?}", self.status).to_lowercase();
+        write!(f, "{}: {status} in {:.2} s", self.pipeline, self.seconds)?;
+        if self.status == Status::Done && self.read == 0 {
+            f.write_str(", nothing new to read")?;
+        }
+        let mut line = |label: &str, count: u64, note: String| {
+            write!(f, "\n  {label:<9}{:>14}  {note}", HumanCount(count).to_string())
+        };
+        let size = |bytes: f64| ByteSize(bytes as u64).display().si().to_string();
+        let (bytes, seconds) = (self.bytes_read as f64, self.seconds.max(1e-6));
+        let rate = HumanCount((self.read as f64 / seconds) as u64);
+        line(
+            "read",
+            self.read,
+            format!("records, {} ({rate} records/s, {}/s)", size(bytes), size(bytes / seconds)),
+        )?;
+        for (name, sink) in &self.sinks {
+            line("written", sink.written, format!("to {name}"))?;
+        }
+        let sum = |count: fn(&SinkSummary) -> u64| self.sinks.values().map(count).sum::<u64>();
+        line("filtered", self.filtered + sum(|sink| sink.filtered), "records".into())?;
+        line("rejected", self.rejected + sum(|sink| sink.rejected), "records".into())?;
+        for (count, what) in [
+            (self.tombstones, "tombstones"),
+            (self.ignored_lines, "lines that hold no record"),
+            (self.files_skipped, "files that earlier runs delivered (`--from-start` reads them again)"),
+        ] {
+            if count > 0 {
+                line("skipped", count, what.into())?;
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,29 @@
+//! The contract's generated bindings. Arguments borrow, so a batch is copied only into the guest.
+
+pub use imports::cofferdam::connector::{compress, http, log, registry, schemas, types};
+
+pub mod imports {
+    wasmtime::component::bindgen!({
+        path: "wit/0.1.0",
+        inline: "
+            package cofferdam:host;
+            world everything {
+                include cofferdam:connector/capabilities@0.1.0;
+                export cofferdam:connector/decoder@0.1.0;
+                export cofferdam:connector/transform@0.1.0;
+                export cofferdam:connector/encoder@0.1.0;
+                export cofferdam:connector/sink@0.1.0;
+            }
+        ",
+        imports: {
+            "cofferdam:connector/registry": async,
+            "cofferdam:connector/http": async,
+            "cofferdam:connector/compress.compress": async,
+            "cofferdam:connector/compress.decompress": async,
+        },
+        exports: { default: async },
+        ownership: Borrowing { duplicate_if_necessary: true },
+    });
+}
+
+pub use imports::exports::cofferdam::connector::{decoder, encoder, sink, transform};

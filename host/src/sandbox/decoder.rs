@@ -1,0 +1,108 @@
+//! Calls a decoder, and checks what it returns.
+
+use std::sync::Arc;
+
+use cofferdam_data::{Chunk, Messages, Outcome, Shape};
+
+use super::bindings::decoder::{ChunkParam, Guest};
+use super::instance::{Instance, call};
+use super::stage::Pool;
+use super::{Stage, convert};
+use crate::Result;
+
+/// Accounting takes memory for each record, whether or not it has any bytes.
+const MAX_CHUNK_RECORDS: u32 = 1 << 24;
+
+pub struct Decoder {
+    pub stage: Arc<Stage>,
+    /// The shape of all its output, where the options settle that.
+    pub shape: Option<Shape>,
+    options: String,
+    pool: Pool<Guest>,
+}
+
+impl Decoder {
+    pub async fn open(stage: Arc<Stage>, threads: usize) -> Result<Self> {
+        let options = stage.options.to_string();
+        Self::open_with(stage, options, threads).await
+    }
+
+    pub(super) async fn open_with(stage: Arc<Stage>, options: String, threads: usize) -> Result<Self> {
+        let mut decoder = Self { stage, shape: None, options, pool: Pool::new(threads) };
+        let (instance, tag) = decoder.open_instance().await?;
+        let schema = tag.map(|tag| convert::lift_row_schema(tag, &decoder.stage.grants.schemas)).transpose();
+        decoder.shape = schema.map_err(|fault| decoder.stage.breach(fault))?.map(Shape::Rows);
+        decoder.pool.add(instance);
+        Ok(decoder)
+    }
+
+    async fn open_instance(&self) -> Result<(Instance<Guest>, Option<u32>)> {
+        let mut instance = self.stage.instantiate::<Guest>().await?;
+        let tag = self.stage.settle(call!(instance, call_open(&self.options)))?;
+        Ok((instance, tag))
+    }
+
+    async fn new_instance(&self) -> Result<Instance<Guest>> {
+        Ok(self.open_instance().await?.0)
+    }
+
+    pub async fn decode(&self, messages: &Messages) -> Result<Outcome> {
+        let mut guest = self.pool.borrow(|| self.new_instance()).await?;
+        let outcome = self.stage.settle(call!(guest, call_decode(self.stage.lower_messages(messages))))?;
+        self.stage.verify(outcome, messages.len(), self.shape.as_ref())
+    }
+
+    pub async fn decode_chunk(&self, chunk: &Chunk, content: &[u8]) -> Result<Outcome> {
+        let Chunk { bytes, records, first_line, ref context } = *chunk;
+        let mut guest = self.pool.borrow(|| self.new_instance()).await?;
+        let reply =
+            call!(guest, call_decode_chunk(ChunkParam { bytes, records, first_line, context }, content));
+        self.stage.verify(self.stage.settle(reply)?, records as usize, self.shape.as_ref())
+    }
+
+    /// A splitter has an instance to itself, since it sees each file's bytes in order.
+    pub async fn splitter(&self) -> Result<Splitter> {
+        Ok(Splitter { stage: self.stage.clone(), instance: self.new_instance().await?, unsplit: 0 })
+    }
+}
+
+pub struct Splitter {
+    stage: Arc<Stage>,
+    instance: Instance<Guest>,
+    /// Bytes that it has seen, and that no chunk covers yet.
+    unsplit: usize,
+}
+
+impl Splitter {
+    pub async fn begin_file(&mut self, chunk_bytes: usize) -> Result<()> {
+        self.unsplit = 0;
+        self.stage.settle(call!(self.instance, call_begin_file(chunk_bytes as u32)))
+    }
+
+    /// The chunks lie within the bytes seen, and with `last`, cover them all.
+    pub async fn split(&mut self, bytes: &[u8], last: bool) -> Result<Vec<Chunk>> {
+        let found = self.stage.settle(call!(self.instance, call_split(bytes, last)))?;
+        self.unsplit += bytes.len();
+        let mut chunks = Vec::with_capacity(found.len());
+        for chunk in found {
+            let left = self
+                .unsplit
+                .checked_sub(chunk.bytes as usize)
+                .filter(|_| chunk.bytes > 0 || chunk.records == 0);
+            self.unsplit =
+                left.ok_or_else(|| self.stage.breach("a chunk has no bytes, or more than were given"))?;
+            if chunk.records > MAX_CHUNK_RECORDS {
+                return Err(self.stage.breach(format!("a chunk has more than {MAX_CHUNK_RECORDS} records")));
+            }
+            let (bytes, records, first_line, context) =
+                (chunk.bytes, chunk.records, chunk.first_line, chunk.context);
+            chunks.push(Chunk { bytes, records, first_line, context });
+        }
+        if last && self.unsplit > 0 {
+            return Err(self
+                .stage
+                .breach(format!("the file's last {} bytes are not accounted for", self.unsplit)));
+        }
+        Ok(chunks)
+    }
+}

@@ -1,0 +1,122 @@
+//! One instance of a connector, and the rules for calling it.
+
+use std::pin::pin;
+use std::sync::Arc;
+use std::task::Poll;
+use std::time::Duration;
+
+use rustix::time::{ClockId, clock_gettime};
+use wasmtime::component::InstancePre;
+use wasmtime::{Store, Trap, WasmBacktrace};
+
+use super::state::{Grants, MemoryExhausted, State};
+use crate::error::Fault;
+use crate::terminal::one_line;
+
+const MAX_FRAMES_SHOWN: usize = 8;
+
+pub struct Instance<E> {
+    pub store: Store<State>,
+    pub exports: E,
+    /// False from the start of a call to its return: a trap or a dropped call ends the instance.
+    pub usable: bool,
+}
+
+/// Calls an export within the stage's deadline. Gives `Result<T, Fault>`.
+macro_rules! call {
+    ($instance:expr, $export:ident($($argument:expr),*)) => {{
+        let instance: &mut $crate::sandbox::instance::Instance<_> = &mut $instance;
+        let deadline = instance.store.data().grants.limits.deadline;
+        instance.usable = false;
+        let call = instance.exports.$export(&mut instance.store, $($argument),*);
+        let reply = $crate::sandbox::instance::within(deadline, call).await;
+        instance.usable = matches!(reply, Some(Ok(_)));
+        $crate::sandbox::instance::explain(&mut instance.store, reply)
+    }};
+}
+pub(super) use call;
+
+/// The exports of one role.
+pub trait Exports: Sized + Send + 'static {
+    fn load(
+        linked: &InstancePre<State>,
+        store: &mut Store<State>,
+        instance: &wasmtime::component::Instance,
+    ) -> wasmtime::Result<Self>;
+}
+
+macro_rules! exports {
+    ($($role:ident)*) => {$(
+        impl Exports for super::bindings::$role::Guest {
+            fn load(
+                linked: &InstancePre<State>,
+                store: &mut Store<State>,
+                instance: &wasmtime::component::Instance,
+            ) -> wasmtime::Result<Self> {
+                super::bindings::$role::GuestIndices::new(linked)?.load(store, instance)
+            }
+        }
+    )*};
+}
+exports!(decoder transform encoder sink);
+
+impl<E: Exports> Instance<E> {
+    pub async fn new(linked: &InstancePre<State>, grants: Arc<Grants>) -> Result<Self, Fault> {
+        let limits = grants.limits;
+        let mut store = Store::new(linked.engine(), State::new(grants));
+        store.limiter(|state| state);
+        store.set_epoch_deadline(1);
+        store.epoch_deadline_async_yield_and_update(1);
+        // Lists can overlap in a guest's memory, so its size alone does not bound what a call copies out.
+        store.set_hostcall_fuel(limits.memory);
+        let reply = within(limits.deadline, linked.instantiate_async(&mut store)).await;
+        let instance = explain(&mut store, reply)?;
+        let exports =
+            E::load(linked, &mut store, &instance).map_err(|error| Fault::Contract(format!("{error:#}")))?;
+        Ok(Self { store, exports, usable: true })
+    }
+}
+
+/// Gives `None` once the call has used more processor time than `deadline`. Only time inside `poll`
+/// counts, so waiting for a service, or for a busy machine, does not.
+pub async fn within<T>(deadline: Duration, call: impl Future<Output = T>) -> Option<T> {
+    let (mut call, mut used) = (pin!(call), Duration::ZERO);
+    std::future::poll_fn(|context| {
+        let before = thread_time();
+        if let Poll::Ready(reply) = call.as_mut().poll(context) {
+            return Poll::Ready(Some(reply));
+        }
+        used += thread_time().saturating_sub(before);
+        if used > deadline { Poll::Ready(None) } else { Poll::Pending }
+    })
+    .await
+}
+
+fn thread_time() -> Duration {
+    clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
+}
+
+pub fn explain<T>(store: &mut Store<State>, reply: Option<wasmtime::Result<T>>) -> Result<T, Fault> {
+    let state = store.data_mut();
+    let (limits, panic) = (state.grants.limits, state.panic.take());
+    let error = match reply.ok_or(Fault::Deadline(limits.deadline))? {
+        Ok(value) => return Ok(value),
+        Err(error) if error.is::<MemoryExhausted>() => return Err(Fault::Memory(limits.memory)),
+        Err(error) => error,
+    };
+    let mut report = match (panic, error.downcast_ref::<Trap>()) {
+        (Some(panic), _) if panic.starts_with("panicked") => panic,
+        (Some(panic), _) => format!("panicked: {panic}"),
+        (None, Some(trap)) => format!("crashed: {trap}"),
+        (None, None) => format!("was stopped: {}", one_line(&error.root_cause().to_string(), 500)),
+    };
+    let frames = error.downcast_ref::<WasmBacktrace>().map_or(&[][..], WasmBacktrace::frames);
+    let is_plumbing =
+        |name: &String| ["panic", "abort", "backtrace", "unwind"].iter().any(|word| name.contains(word));
+    let names =
+        frames.iter().filter_map(|frame| Some(format!("{:#}", rustc_demangle::demangle(frame.func_name()?))));
+    for name in names.skip_while(is_plumbing).take(MAX_FRAMES_SHOWN) {
+        report += &format!("\n    in {}", one_line(&name, 160));
+    }
+    Err(Fault::Trapped(report))
+}

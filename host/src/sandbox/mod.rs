@@ -1,0 +1,24 @@
+//! Runs connectors: compiled once, limited in time and memory, and never believed.
+
+mod bindings;
+mod catalog;
+mod connector;
+mod convert;
+mod decoder;
+mod encoder;
+mod engine;
+mod instance;
+mod read_back;
+mod sink;
+mod stage;
+mod state;
+mod transform;
+
+pub use catalog::{Catalog, Entry};
+pub use connector::{Connector, Manifest, Role};
+pub use decoder::{Decoder, Splitter};
+pub use encoder::{Encoded, Encoder};
+pub use engine::Engine;
+pub use sink::GuestSink;
+pub use stage::{Sandbox, Stage};
+pub use transform::Transform;

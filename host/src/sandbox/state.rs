@@ -1,0 +1,195 @@
+//! What one instance of a connector has been granted, and what it has used.
+
+use std::sync::Arc;
+
+use cofferdam_data::Error;
+use tracing::Level;
+use wasmtime::ResourceLimiter;
+
+use super::bindings::{compress, http, log, registry, schemas, types};
+use crate::capability::compress::Codec;
+use crate::capability::http::{Http, Request, Response};
+use crate::capability::log::{Log, MAX_LINE_CHARS};
+use crate::capability::registry::{Registered, Registry};
+use crate::capability::schemas::{Interned, Schemas};
+use crate::spec::{Allow, Limits};
+use crate::terminal::one_line;
+
+const MAX_TABLE_ELEMENTS: usize = 200_000;
+/// Of core instances, of memories and of tables.
+const MAX_ITEMS: usize = 64;
+
+type Reply<T> = Result<T, types::Error>;
+
+/// Everything that a stage's instances may use. There is nothing else for them to reach.
+pub struct Grants {
+    pub limits: Limits,
+    pub schemas: Arc<Schemas>,
+    pub log: Log,
+    pub http: Http,
+    pub registry: Option<Registry>,
+}
+
+impl Grants {
+    /// Enough for a connector to describe itself.
+    pub fn none(label: String) -> Self {
+        let limits = Limits::default();
+        let http = Http::new(Allow::default(), limits);
+        Self { limits, schemas: Arc::default(), log: Log::new(label), http, registry: None }
+    }
+}
+
+pub struct State {
+    pub grants: Arc<Grants>,
+    /// The message of a panic, which explains the trap that follows it.
+    pub panic: Option<String>,
+    /// Calls that reached a service and were answered.
+    pub completed_calls: u64,
+    memory_bytes: usize,
+    table_elements: usize,
+}
+
+impl State {
+    pub fn new(grants: Arc<Grants>) -> Self {
+        Self { grants, panic: None, completed_calls: 0, memory_bytes: 0, table_elements: 0 }
+    }
+
+    fn registry(&self) -> Reply<&Registry> {
+        Ok(self
+            .grants
+            .registry
+            .as_ref()
+            .ok_or_else(|| Error::fatal("this stage's options name no registry"))?)
+    }
+}
+
+#[derive(Debug, thiserror::Error)]
+#[error("the memory limit was reached")]
+pub struct MemoryExhausted;
+
+/// Counts across all of an instance's memories and tables, since a component may have several.
+impl ResourceLimiter for State {
+    fn memory_growing(&mut self, current: usize, desired: usize, _: Option<usize>) -> wasmtime::Result<bool> {
+        self.memory_bytes = self.memory_bytes.saturating_add(desired.saturating_sub(current));
+        if self.memory_bytes > self.grants.limits.memory {
+            return Err(MemoryExhausted.into());
+        }
+        Ok(true)
+    }
+
+    fn table_growing(&mut self, current: usize, desired: usize, _: Option<usize>) -> wasmtime::Result<bool> {
+        self.table_elements = self.table_elements.saturating_add(desired.saturating_sub(current));
+        if self.table_elements > MAX_TABLE_ELEMENTS {
+            wasmtime::bail!("its tables are over the limit of {MAX_TABLE_ELEMENTS} elements");
+        }
+        Ok(true)
+    }
+
+    fn instances(&self) -> usize {
+        MAX_ITEMS
+    }
+
+    fn tables(&self) -> usize {
+        MAX_ITEMS
+    }
+
+    fn memories(&self) -> usize {
+        MAX_ITEMS
+    }
+}
+
+impl types::Host for State {}
+
+impl schemas::Host for State {
+    fn intern(&mut self, schema: schemas::Schema) -> Reply<u32> {
+        Ok(self.grants.schemas.intern(match schema {
+            schemas::Schema::Rows(flat) => Interned::Rows(Arc::new(flat.try_into().map_err(Error::fatal)?)),
+            schemas::Schema::Encoded(bytes) => Interned::Encoded(bytes.into()),
+        })?)
+    }
+
+    fn resolve(&mut self, tag: u32) -> Option<schemas::Schema> {
+        Some(match self.grants.schemas.resolve(tag)? {
+            Interned::Rows(schema) => schemas::Schema::Rows(schema.as_ref().into()),
+            Interned::Encoded(bytes) => schemas::Schema::Encoded(bytes.to_vec()),
+        })
+    }
+}
+
+impl registry::Host for State {
+    async fn by_id(&mut self, id: u32) -> Reply<Option<registry::Registered>> {
+        Ok(self.registry()?.by_id(id).await?.map(Into::into))
+    }
+
+    async fn latest(&mut self, subject: String) -> Reply<Option<registry::Registered>> {
+        Ok(self.registry()?.latest(&subject).await?.map(Into::into))
+    }
+
+    async fn look_up(&mut self, subject: String, format: String, text: String) -> Reply<Option<u32>> {
+        Ok(self.registry()?.look_up(&subject, &format, &text).await?)
+    }
+
+    async fn register(&mut self, subject: String, format: String, text: String) -> Reply<u32> {
+        Ok(self.registry()?.register(&subject, &format, &text).await?)
+    }
+}
+
+impl compress::Host for State {
+    async fn compress(&mut self, codec: compress::Codec, data: Vec<u8>) -> Reply<Vec<u8>> {
+        Ok(crate::capability::compress::compress(codec.into(), &data).await?)
+    }
+
+    async fn decompress(&mut self, codec: compress::Codec, data: Vec<u8>) -> Reply<Vec<u8>> {
+        Ok(crate::capability::compress::decompress(codec.into(), &data, self.grants.limits.memory / 2)
+            .await?)
+    }
+
+    fn crc32(&mut self, data: Vec<u8>) -> u32 {
+        crc32fast::hash(&data)
+    }
+}
+
+impl log::Host for State {
+    fn log(&mut self, level: log::Level, message: String) {
+        let level = match level {
+            log::Level::Debug => Level::DEBUG,
+            log::Level::Info => Level::INFO,
+            log::Level::Warn => Level::WARN,
+            log::Level::Error => Level::ERROR,
+            log::Level::Panic => {
+                return self.panic = Some(one_line(&message.replacen(":\n", ": ", 1), MAX_LINE_CHARS));
+            }
+        };
+        self.grants.log.write(level, || message);
+    }
+}
+
+impl http::Host for State {
+    async fn send(&mut self, request: http::Request) -> Reply<http::Response> {
+        let http::Request { method, url, headers, body } = request;
+        let Response { status, headers, body } =
+            self.grants.http.send(Request { method, url, headers, body }).await?;
+        self.completed_calls += 1;
+        Ok(http::Response { status, headers, body })
+    }
+}
+
+impl From<compress::Codec> for Codec {
+    fn from(codec: compress::Codec) -> Self {
+        match codec {
+            compress::Codec::Snappy => Self::Snappy,
+            compress::Codec::Deflate => Self::Deflate,
+            compress::Codec::Gzip => Self::Gzip,
+            compress::Codec::Zstd => Self::Zstd,
+            compress::Codec::Bzip2 => Self::Bzip2,
+            compress::Codec::Xz => Self::Xz,
+        }
+    }
+}
+
+impl From<Registered> for registry::Registered {
+    fn from(Registered { id, format, text, references }: Registered) -> Self {
+        let references = references.into_iter().map(|(name, text)| registry::Reference { name, text });
+        Self { id, format, text, references: references.collect() }
+    }
+}

@@ -1,0 +1,182 @@
+//! Pipeline files.
+
+mod access;
+mod diagnostic;
+mod kafka;
+mod node;
+mod options;
+mod scalar;
+mod sink;
+mod source;
+mod stage;
+mod yaml;
+
+use std::io::Read as _;
+use std::path::{Path, PathBuf};
+use std::sync::Arc;
+
+pub use access::{Allow, Auth, Limits};
+pub use diagnostic::{Diagnostic, suggest};
+pub use kafka::{Cluster, KafkaSinkSpec, KafkaSourceSpec, Operand, Partitioning};
+pub use node::{Key, Node};
+pub use options::Options;
+pub use sink::{BatchSpec, SinkKind, SinkSpec};
+pub use source::{FileSpec, Framing, SourceSpec};
+pub use stage::StageSpec;
+
+use self::diagnostic::Document;
+use self::node::{Read, Value};
+use crate::retry::Retry;
+use crate::{Error, Result};
+
+const MAX_FILE_BYTES: u64 = 1 << 20;
+
+#[derive(Debug, Clone)]
+pub struct PipelineSpec {
+    pub name: String,
+    /// Where relative paths start.
+    pub(crate) folder: PathBuf,
+    pub(crate) state_dir: PathBuf,
+    pub(crate) connectors: Vec<PinnedConnector>,
+    pub(crate) source: SourceSpec,
+    pub(crate) decode: Option<StageSpec>,
+    pub(crate) transform: Vec<StageSpec>,
+    pub(crate) sinks: Vec<SinkSpec>,
+    pub(crate) on_error: OnError,
+    pub(crate) refuse_tombstones: bool,
+    pub(crate) retry: Retry,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum OnError {
+    Fail,
+    Skip,
+}
+
+impl OnError {
+    fn read(node: &Node) -> Read<Self> {
+        match node.value {
+            Value::Scalar(_) => node.choice(&[("fail", Self::Fail), ("skip", Self::Skip)]),
+            _ => Err(node.expected("`fail` or `skip`")),
+        }
+    }
+}
+
+/// An entry of `connectors`.
+#[derive(Debug, Clone)]
+pub struct PinnedConnector {
+    pub name: Key,
+    pub path: PathBuf,
+    pub sha256: Option<String>,
+}
+
+impl PipelineSpec {
+    pub fn load(path: &Path) -> Result<Self> {
+        let text = decode_text(read_at_most(path, MAX_FILE_BYTES)?).ok_or_else(|| {
+            Error::Refused(format!("{} is not UTF-8 text; save it as UTF-8", path.display()))
+        })?;
+        let folder = path.parent().unwrap_or(Path::new("")).to_owned();
+        let stem = path.file_stem().unwrap_or_default().to_string_lossy();
+        Self::parse(Document { name: path.display().to_string(), text, folder, generated: false }, &stem)
+    }
+
+    /// A pipeline that a program wrote. Its relative paths start at the current folder.
+    pub fn from_text(name: &str, text: String) -> Result<Self> {
+        Self::parse(Document { name: name.to_owned(), text, folder: PathBuf::new(), generated: true }, name)
+    }
+
+    fn parse(document: Document, default_name: &str) -> Result<Self> {
+        let folder = document.folder.clone();
+        let root = yaml::parse(&Arc::new(document))?;
+        let table = root.table(&[
+            "name",
+            "source",
+            "decode",
+            "transform",
+            "sinks",
+            "delivery",
+            "on_error",
+            "tombstones",
+            "retry",
+            "state_dir",
+            "connectors",
+        ])?;
+        let name = table.optional("name", Node::name)?.unwrap_or_else(|| default_name.to_owned());
+        table.optional("delivery", |node| node.choice(&[("at_least_once", ())]))?;
+        let state_dir = table.optional("state_dir", |node| match node.name()?.contains("://") {
+            true => Err(node.expected("a local folder")),
+            false => node.path(),
+        })?;
+        let tombstones =
+            table.optional("tombstones", |node| node.choice(&[("skip", false), ("fail", true)]))?;
+        Ok(Self {
+            source: SourceSpec::read(table.require("source")?, &name)?,
+            decode: table.optional("decode", StageSpec::read)?,
+            transform: table.optional("transform", StageSpec::read_list)?.unwrap_or_default(),
+            sinks: read_sinks(table.require("sinks")?)?,
+            on_error: table.optional("on_error", OnError::read)?.unwrap_or(OnError::Fail),
+            refuse_tombstones: tombstones.unwrap_or(false),
+            retry: table.optional("retry", read_retry)?.unwrap_or_default(),
+            connectors: table.optional("connectors", read_connectors)?.unwrap_or_default(),
+            state_dir: state_dir.unwrap_or_else(|| folder.join(".cofferdam")),
+            name,
+            folder,
+        })
+    }
+}
+
+fn read_sinks(node: &Node) -> Read<Vec<SinkSpec>> {
+    let Value::Map(entries) = &node.value else {
+        return Err(node.expected("sinks by name, such as `out: { stdout: {} }`"));
+    };
+    if entries.is_empty() {
+        return Err(node.error("give at least one sink"));
+    }
+    let read = |(name, sink): &(Key, Node)| {
+        let names_native = |(key, _): &(Key, Node)| SinkSpec::NATIVE.contains(&key.name.as_str());
+        let unnamed = SinkSpec::NATIVE.contains(&name.name.as_str())
+            && sink.entries().is_ok_and(|keys| keys.len() != 1 && !keys.iter().any(names_native));
+        SinkSpec::read(name, sink).map_err(|error| match unnamed {
+            true => {
+                name.place.error(format!("a sink needs a name of its own: `out: {{ {}: ... }}`", name.name))
+            }
+            false => error,
+        })
+    };
+    entries.iter().map(read).collect()
+}
+
+fn read_retry(node: &Node) -> Read<Retry> {
+    let (table, default) = (node.table(&["first_wait", "max_wait", "give_up_after"])?, Retry::default());
+    Ok(Retry {
+        first_wait: table.optional("first_wait", Node::duration)?.unwrap_or(default.first_wait),
+        max_wait: table.optional("max_wait", Node::duration)?.unwrap_or(default.max_wait),
+        give_up_after: table.optional("give_up_after", Node::duration)?,
+    })
+}
+
+fn read_connectors(node: &Node) -> Read<Vec<PinnedConnector>> {
+    let read = |(name, entry): &(Key, Node)| {
+        let table = entry.table(&["path", "sha256"])?;
+        let (path, sha256) = (table.require("path")?.path()?, table.optional("sha256", Node::name)?);
+        Ok(PinnedConnector { name: name.clone(), path, sha256 })
+    };
+    node.entries()?.iter().map(read).collect()
+}
+
+/// Reads a file whole, unless it is larger than any file of its kind should be.
+pub(crate) fn read_at_most(path: &Path, limit: u64) -> Result<Vec<u8>> {
+    let mut bytes = Vec::new();
+    let file = std::fs::File::open(path).map_err(Error::io("read", path))?;
+    file.take(limit + 1).read_to_end(&mut bytes).map_err(Error::io("read", path))?;
+    if bytes.len() as u64 > limit {
+        let (path, limit) = (path.display(), bytesize::ByteSize(limit));
+        return Err(Error::Refused(format!("{path} is over the limit of {limit}; is it the right file?")));
+    }
+    Ok(bytes)
+}
+
+fn decode_text(bytes: Vec<u8>) -> Option<String> {
+    let text = cofferdam_data::text::decode_with_bom(&bytes)?;
+    Some(text.replace("\r\n", "\n").replace('\r', "\n"))
+}

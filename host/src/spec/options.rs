@@ -1,0 +1,176 @@
+//! Turns a stage's options into JSON, as its connector's JSON Schema directs.
+//!
+//! A general validator would not do: this walk also decides whether `${VAR}` is a number, reads files
+//! for the connector, keeps secrets from it, and knows each value's line. The connector has the last
+//! word on constraints that the walk leaves out.
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD as BASE64;
+use serde_json::{Map, Value as Json, json};
+
+use super::access::Allow;
+use super::node::{Key, Node, Read, Value};
+use super::read_at_most;
+use super::scalar::Scalar;
+use super::stage::StageSpec;
+
+const MAX_OPTION_FILE_BYTES: u64 = 16 << 20;
+
+/// What a connector's options grant it.
+#[derive(Debug)]
+pub struct Options {
+    pub json: Json,
+    pub registry: Option<Allow>,
+}
+
+impl Options {
+    pub fn resolve(stage: &StageSpec, schema: &Json) -> Read<Self> {
+        let mut walk = Walk { reveal: &stage.allow.reveal, registry: None };
+        let empty = Node { place: stage.options.place.clone(), value: Value::Map(Vec::new()) };
+        let options = if let Value::Null = stage.options.value { &empty } else { &stage.options };
+        let json = walk.node(options, schema, &stage.connector.name)?;
+        Ok(Self { json, registry: walk.registry })
+    }
+}
+
+struct Walk<'a> {
+    reveal: &'a [String],
+    registry: Option<Allow>,
+}
+
+impl Walk<'_> {
+    /// `name` is the nearest key above the node.
+    fn node(&mut self, node: &Node, schema: &Json, name: &str) -> Read<Json> {
+        if let Some(choices) = choices(schema).filter(|_| !matches!(node.value, Value::Null)) {
+            let text = node.text()?;
+            return choices
+                .contains(&text.as_str())
+                .then(|| json!(text))
+                .ok_or_else(|| node.not_among(&text, choices));
+        }
+        if let Some(branches) = branches(schema) {
+            let mut first_error = None;
+            for branch in branches {
+                match self.node(node, branch, name) {
+                    Ok(json) => return Ok(json),
+                    Err(error) => first_error = first_error.or(Some(error)),
+                }
+            }
+            return Err(first_error.unwrap_or_else(|| node.error("this option cannot be set")));
+        }
+        match (&node.value, schema["x-cofferdam"].as_str()) {
+            (Value::Null, _) if allows(schema, "null") => Ok(Json::Null),
+            (_, Some("file")) => read_file(node),
+            (_, Some("registry")) => match self.registry.replace(Allow::read_registry(node)?) {
+                None => Ok(json!({})),
+                Some(_) => Err(node.error("a stage can have only one registry")),
+            },
+            (Value::Scalar(scalar), _) => self.scalar(node, scalar, schema, name),
+            (Value::List(items), _) if allows(schema, "array") => {
+                items.iter().map(|item| self.node(item, &schema["items"], name)).collect()
+            }
+            (Value::Map(entries), _) if allows(schema, "object") => self.object(node, entries, schema),
+            _ => Err(mismatch(node, schema)),
+        }
+    }
+
+    fn scalar(&self, node: &Node, scalar: &Scalar, schema: &Json, name: &str) -> Read<Json> {
+        if scalar.content.has_file() && !self.reveal.iter().any(|revealed| revealed == name) {
+            return Err(node.error(format!(
+                "this would hand a secret to the connector; put credentials under `allow.auth`, \
+                 or if it must see them, add `allow: {{ reveal: [{name}] }}`"
+            )));
+        }
+        let text = node.text()?;
+        let typed = serde_json::from_str(&text.to_ascii_lowercase()).ok().filter(|typed| match typed {
+            Json::Bool(_) => allows(schema, "boolean"),
+            Json::Number(number) => {
+                allows(schema, "number") || (!number.is_f64() && allows(schema, "integer"))
+            }
+            _ => false,
+        });
+        match typed {
+            Some(typed) if scalar.loose || !allows(schema, "string") => Ok(typed),
+            _ if allows(schema, "string") => Ok(Json::String(text)),
+            _ => Err(mismatch(node, schema)),
+        }
+    }
+
+    fn object(&mut self, node: &Node, entries: &[(Key, Node)], schema: &Json) -> Read<Json> {
+        let known = schema["properties"].as_object();
+        // A map with integer keys is described by a pattern, which the connector itself enforces.
+        let other = schema["patternProperties"].as_object().and_then(|patterns| patterns.values().next());
+        let mut object = Map::new();
+        for (key, value) in entries {
+            let named = known.and_then(|known| known.get(&key.name));
+            let value_schema = named.or(other).unwrap_or(&schema["additionalProperties"]);
+            if *value_schema == Json::Bool(false) {
+                return Err(key.unknown(known.into_iter().flat_map(Map::keys).map(String::as_str)));
+            }
+            object.insert(key.name.clone(), self.node(value, value_schema, &key.name)?);
+        }
+        let mut required = schema["required"].as_array().into_iter().flatten().filter_map(Json::as_str);
+        match required.find(|name| !object.contains_key(*name)) {
+            Some(name) => Err(node.error(format!("`{name}` is missing"))),
+            None => Ok(Json::Object(object)),
+        }
+    }
+}
+
+fn read_file(node: &Node) -> Read<Json> {
+    let content = read_at_most(&node.path()?, MAX_OPTION_FILE_BYTES).map_err(|error| node.error(error))?;
+    Ok(json!({ "path": node.text()?, "base64": BASE64.encode(content) }))
+}
+
+fn branches(schema: &Json) -> Option<&Vec<Json>> {
+    schema["anyOf"].as_array().or(schema["oneOf"].as_array())
+}
+
+/// The words that a schema allows, if it allows nothing else but null.
+fn choices(schema: &Json) -> Option<Vec<&str>> {
+    if let Some(branches) = branches(schema) {
+        let words = branches.iter().filter(|branch| branch["type"] != "null").map(choices);
+        return Some(words.collect::<Option<Vec<_>>>()?.concat());
+    }
+    let listed =
+        schema["enum"].as_array().map(Vec::as_slice).or(schema.get("const").map(std::slice::from_ref))?;
+    listed.iter().filter(|word| !word.is_null()).map(Json::as_str).collect()
+}
+
+fn types(schema: &Json) -> Vec<&str> {
+    let listed = schema["type"].as_array().map_or(std::slice::from_ref(&schema["type"]), Vec::as_slice);
+    listed.iter().filter_map(Json::as_str).collect()
+}
+
+fn allows(schema: &Json, wanted: &str) -> bool {
+    let types = types(schema);
+    types.is_empty() || types.contains(&wanted)
+}
+
+fn mismatch(node: &Node, schema: &Json) -> super::Diagnostic {
+    let words = types(schema).into_iter().filter_map(|name| match name {
+        "string" => Some("text"),
+        "integer" => Some("a whole number"),
+        "number" => Some("a number"),
+        "boolean" => Some("`true` or `false`"),
+        "array" => Some("a list"),
+        "object" => Some("keys and values"),
+        _ => None,
+    });
+    node.expected(&words.collect::<Vec<_>>().join(" or "))
+}
+
+impl Options {
+    /// A few words on what an option takes, for help text.
+    pub fn summarise(schema: &Json) -> String {
+        match (choices(schema), branches(schema), schema["x-cofferdam"].as_str()) {
+            (Some(words), ..) => words.join(" | "),
+            (_, Some(branches), _) => {
+                let kinds = branches.iter().filter(|branch| branch["type"] != "null").map(Self::summarise);
+                kinds.collect::<Vec<_>>().join(" | ")
+            }
+            (.., Some(special)) => special.to_owned(),
+            _ => types(schema).into_iter().filter(|name| *name != "null").collect::<Vec<_>>().join(" | "),
+        }
+    }
+}

@@ -1,0 +1,95 @@
+//! A value's text, with `${...}` replaced. This happens after parsing, so a value can never add keys.
+
+use std::fmt;
+use std::path::{Path, PathBuf};
+
+#[derive(Debug, Clone)]
+pub struct Scalar {
+    pub content: Secret,
+    /// Unquoted or replaced, so that it may stand for a number or a boolean.
+    pub loose: bool,
+    /// Part of it came from the environment or a file, so no message may repeat it.
+    pub replaced: bool,
+}
+
+/// Text that is never printed, and whose `${file:...}` parts are read again on each use.
+#[derive(Clone, Default)]
+pub struct Secret(Vec<Part>);
+
+#[derive(Clone)]
+enum Part {
+    Text(String),
+    File(PathBuf),
+}
+
+impl fmt::Debug for Secret {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("***")
+    }
+}
+
+impl From<String> for Secret {
+    fn from(text: String) -> Self {
+        Self(vec![Part::Text(text)])
+    }
+}
+
+impl Secret {
+    pub fn read(&self) -> Result<String, String> {
+        let read = |part: &Part| match part {
+            Part::Text(text) => Ok(text.clone()),
+            Part::File(path) => std::fs::read_to_string(path)
+                .map(|text| text.trim_end_matches(['\r', '\n']).to_owned())
+                .map_err(|error| format!("cannot read the secret in {}: {error}", path.display())),
+        };
+        self.0.iter().map(read).collect()
+    }
+
+    pub fn has_file(&self) -> bool {
+        self.0.iter().any(|part| matches!(part, Part::File(_)))
+    }
+}
+
+impl Scalar {
+    /// `$${` stands for a literal `${`.
+    pub fn parse(mut text: &str, unquoted: bool, folder: &Path) -> Result<Self, String> {
+        let (mut parts, mut replaced) = (Vec::new(), false);
+        while let Some((before, after)) = text.split_once("${") {
+            if let Some(before) = before.strip_suffix('$') {
+                parts.push(Part::Text(format!("{before}${{")));
+                text = after;
+                continue;
+            }
+            let (reference, rest) = after
+                .split_once('}')
+                .ok_or("`${` has no closing `}`; inside { } or [ ], put the value in quotes")?;
+            parts.extend([Part::Text(before.to_owned()), replacement(reference, folder)?]);
+            (text, replaced) = (rest, true);
+        }
+        parts.push(Part::Text(text.to_owned()));
+        Ok(Self { content: Secret(parts), loose: unquoted || replaced, replaced })
+    }
+}
+
+fn replacement(reference: &str, folder: &Path) -> Result<Part, String> {
+    let (name, default) = match reference.split_once(":-") {
+        Some((name, default)) => (name, Some(default)),
+        None => (reference, None),
+    };
+    if let Some(path) = name.strip_prefix("file:") {
+        return Ok(Part::File(folder.join(path)));
+    }
+    if name.is_empty() || !name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_') {
+        return Err("expected `${VARIABLE}`, `${VARIABLE:-default}` or `${file:PATH}`; write `$${` for a literal `${`".into());
+    }
+    match (std::env::var(name), default) {
+        (Err(std::env::VarError::NotUnicode(_)), _) => {
+            Err(format!("the environment variable {name} is not UTF-8"))
+        }
+        (Ok(value), _) if !value.is_empty() || default.is_none() => Ok(Part::Text(value)),
+        (_, Some(default)) => Ok(Part::Text(default.to_owned())),
+        (_, None) => Err(format!(
+            "the environment variable {name} is not set; set it, or write `${{{name}:-default}}`"
+        )),
+    }
+}

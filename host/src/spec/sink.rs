@@ -1,0 +1,174 @@
+//! An entry of `sinks`.
+
+use std::path::PathBuf;
+use std::time::Duration;
+
+use super::OnError;
+use super::access::Limits;
+use super::diagnostic::Place;
+use super::kafka::KafkaSinkSpec;
+use super::node::{Key, Node, Read, Table};
+use super::stage::{Parts, StageSpec};
+
+const MAX_NUMBERED_FILES: usize = 512;
+
+#[derive(Debug, Clone)]
+pub struct SinkSpec {
+    pub name: String,
+    /// Of the key that names its connector.
+    pub place: Place,
+    pub kind: SinkKind,
+    pub batch: BatchSpec,
+    pub transform: Vec<StageSpec>,
+    pub on_error: Option<OnError>,
+    /// Whether all that its encoder writes is read back, and not only the first of each schema.
+    pub verify_all: bool,
+}
+
+#[derive(Debug, Clone)]
+pub enum SinkKind {
+    /// `encode` is `None` where the file gives none: rows then print as JSON, and messages as they are.
+    Stdout {
+        encode: Option<StageSpec>,
+    },
+    /// `prefix` followed by 0, 1, and so on.
+    Files {
+        prefix: PathBuf,
+        count: usize,
+        encode: StageSpec,
+    },
+    ObjectStore {
+        folder: PathBuf,
+        encode: StageSpec,
+    },
+    Kafka {
+        spec: Box<KafkaSinkSpec>,
+        encode: Option<StageSpec>,
+    },
+    Guest(StageSpec),
+}
+
+/// When a write or a commit is due. Each kind of sink has its own defaults.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct BatchSpec {
+    pub max_rows: Option<usize>,
+    pub max_bytes: Option<usize>,
+    pub max_wait: Option<Duration>,
+}
+
+impl SinkSpec {
+    /// The sinks that the host implements.
+    pub const NATIVE: [&str; 4] = ["files", "kafka", "object_store", "stdout"];
+
+    pub(super) fn read(name: &Key, node: &Node) -> Read<Self> {
+        let parts =
+            Parts::split(node, &["batch", "encode", "transform", "on_error", "verify", "limits", "allow"])?;
+        let (beside, options, place) = (parts.beside, &parts.options, parts.connector.place.clone());
+        let connector = parts.connector.name.clone();
+        let forbid =
+            |keys: &[&str]| match beside.entries.iter().find(|(key, _)| keys.contains(&key.name.as_str())) {
+                Some((key, _)) => {
+                    Err(key.place.error(format!("`{}` does not apply to the sink `{connector}`", key.name)))
+                }
+                None => Ok(()),
+            };
+        let encode = || beside.optional("encode", StageSpec::read);
+        let kind = match connector.as_str() {
+            "stdout" => {
+                forbid(&["batch", "limits", "allow"])?;
+                options.table(&[])?;
+                SinkKind::Stdout { encode: encode()? }
+            }
+            "files" => {
+                forbid(&["batch", "limits", "allow"])?;
+                read_files(options, StageSpec::read(beside.require("encode")?)?)?
+            }
+            "kafka" => {
+                forbid(&["limits", "allow"])?;
+                SinkKind::Kafka { spec: Box::new(KafkaSinkSpec::read(options)?), encode: encode()? }
+            }
+            "object_store" => {
+                forbid(&["encode", "allow"])?;
+                read_object_store(options, beside)?
+            }
+            _ => {
+                // An unknown name is more likely a misspelt native sink, which resolving it will say.
+                if super::diagnostic::nearest(&connector, &Self::NATIVE).is_none() {
+                    forbid(&["encode", "verify"])?;
+                }
+                SinkKind::Guest(StageSpec::from_parts(parts)?)
+            }
+        };
+        Ok(Self {
+            name: name.name.clone(),
+            place,
+            kind,
+            batch: beside.optional("batch", BatchSpec::read)?.unwrap_or_default(),
+            transform: beside.optional("transform", StageSpec::read_list)?.unwrap_or_default(),
+            on_error: beside.optional("on_error", OnError::read)?,
+            verify_all: beside
+                .optional("verify", |node| node.choice(&[("first", false), ("all", true)]))?
+                .unwrap_or(false),
+        })
+    }
+
+    /// What `--preview` puts in the place of a pipeline's sinks.
+    pub fn preview(place: Place) -> Self {
+        let (kind, batch) = (SinkKind::Stdout { encode: None }, BatchSpec::default());
+        Self {
+            name: "preview".to_owned(),
+            place,
+            kind,
+            batch,
+            transform: Vec::new(),
+            on_error: None,
+            verify_all: false,
+        }
+    }
+
+    /// The encoder of rows that are printed without an `encode`.
+    pub fn json_encoder(&self) -> StageSpec {
+        StageSpec::implied(Key { name: "json".to_owned(), place: self.place.clone() }, Vec::new())
+    }
+}
+
+fn read_files(options: &Node, encode: StageSpec) -> Read<SinkKind> {
+    let table = options.table(&["prefix", "count"])?;
+    let count = table.optional("count", |node| match node.count()? {
+        count @ ..=MAX_NUMBERED_FILES => Ok(count),
+        _ => Err(node.expected(&format!("at most {MAX_NUMBERED_FILES} files"))),
+    })?;
+    Ok(SinkKind::Files { prefix: table.require("prefix")?.path()?, count: count.unwrap_or(1), encode })
+}
+
+fn read_object_store(options: &Node, beside: Table) -> Read<SinkKind> {
+    let table = options.table(&["url", "format", "compression"])?;
+    let url = table.require("url")?;
+    let folder = match url.name()? {
+        text if !text.contains("://") => url.path()?,
+        text => url::Url::parse(&text)
+            .ok()
+            .filter(|parsed| parsed.scheme() == "file")
+            .and_then(|parsed| parsed.to_file_path().ok())
+            .ok_or_else(|| url.expected("a local folder or a file:// URL; no other store is supported"))?,
+    };
+    let format = table.require("format")?;
+    let connector = Key { name: format.choice(&[("avro", "avro")])?.to_owned(), place: format.place.clone() };
+    let compression = table.entries.iter().filter(|(key, _)| key.name == "compression").cloned().collect();
+    let limits = beside.optional("limits", Limits::read)?.unwrap_or_default();
+    Ok(SinkKind::ObjectStore {
+        folder,
+        encode: StageSpec { limits, ..StageSpec::implied(connector, compression) },
+    })
+}
+
+impl BatchSpec {
+    fn read(node: &Node) -> Read<Self> {
+        let table = node.table(&["max_rows", "max_bytes", "max_wait"])?;
+        Ok(Self {
+            max_rows: table.optional("max_rows", Node::count)?,
+            max_bytes: table.optional("max_bytes", Node::size)?,
+            max_wait: table.optional("max_wait", Node::duration)?,
+        })
+    }
+}

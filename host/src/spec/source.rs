@@ -1,0 +1,70 @@
+//! The `source` section.
+
+use std::path::PathBuf;
+
+use super::diagnostic::{Place, suggest};
+use super::kafka::KafkaSourceSpec;
+use super::node::{Node, Read};
+use super::stage::Parts;
+
+#[derive(Debug, Clone)]
+pub enum SourceSpec {
+    File(FileSpec),
+    Kafka(KafkaSourceSpec),
+}
+
+impl SourceSpec {
+    pub const NAMES: [&str; 2] = ["file", "kafka"];
+
+    pub(super) fn read(node: &Node, pipeline: &str) -> Read<Self> {
+        let Parts { connector, options, .. } = Parts::split(node, &[])?;
+        match connector.name.as_str() {
+            "file" => FileSpec::read(&options).map(Self::File),
+            "kafka" => KafkaSourceSpec::read(&options, pipeline).map(Self::Kafka),
+            other => Err(connector
+                .place
+                .error(format!("unknown source `{other}`; {}", suggest(other, Self::NAMES)))),
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub struct FileSpec {
+    /// As written: a file, a glob or `-`.
+    pub path: String,
+    pub folder: PathBuf,
+    pub place: Place,
+    /// `None` leaves it to the decoder.
+    pub framing: Option<Framing>,
+    pub refuse_changed: bool,
+    /// Whether positions are stored.
+    pub remember: bool,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Framing {
+    Lines,
+    /// Each message stands behind its length, a big-endian u32.
+    LengthPrefixed,
+}
+
+impl FileSpec {
+    fn read(node: &Node) -> Read<Self> {
+        let table = node.table(&["path", "framing", "on_changed", "remember"])?;
+        let path_node = table.require("path")?;
+        let path = path_node.name()?;
+        if path.contains("://") {
+            return Err(path_node.expected("a local path; the file source does not read URLs"));
+        }
+        let framings = [("lines", Framing::Lines), ("length_prefixed", Framing::LengthPrefixed)];
+        let changes = [("read_again", false), ("fail", true)];
+        Ok(Self {
+            remember: table.optional("remember", Node::boolean)?.unwrap_or(true) && path != "-",
+            path,
+            folder: node.place.document.folder.clone(),
+            place: path_node.place.clone(),
+            framing: table.optional("framing", |node| node.choice(&framings))?,
+            refuse_changed: table.optional("on_changed", |node| node.choice(&changes))?.unwrap_or(false),
+        })
+    }
+}

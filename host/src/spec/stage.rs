@@ -1,0 +1,76 @@
+//! A stage: one key that names its connector, with the host's own keys beside it.
+
+use super::access::{Allow, Limits};
+use super::diagnostic::nearest;
+use super::node::{Key, Node, Read, Table, Value};
+
+/// A stage whose connector is a component.
+#[derive(Debug, Clone)]
+pub struct StageSpec {
+    pub connector: Key,
+    pub options: Node,
+    pub limits: Limits,
+    pub allow: Allow,
+}
+
+impl StageSpec {
+    pub(super) const HOST_KEYS: [&str; 2] = ["limits", "allow"];
+
+    pub(super) fn read(node: &Node) -> Read<Self> {
+        Self::from_parts(Parts::split(node, &Self::HOST_KEYS)?)
+    }
+
+    pub(super) fn read_list(node: &Node) -> Read<Vec<Self>> {
+        node.items().iter().map(Self::read).collect()
+    }
+
+    pub(super) fn from_parts(parts: Parts) -> Read<Self> {
+        Ok(Self {
+            limits: parts.beside.optional("limits", Limits::read)?.unwrap_or_default(),
+            allow: parts.beside.optional("allow", Allow::read)?.unwrap_or_default(),
+            connector: parts.connector,
+            options: parts.options,
+        })
+    }
+
+    /// A stage that the file implies, such as the JSON encoder of `stdout`.
+    pub(super) fn implied(connector: Key, options: Vec<(Key, Node)>) -> Self {
+        let options = Node { place: connector.place.clone(), value: Value::Map(options) };
+        Self { connector, options, limits: Limits::default(), allow: Allow::default() }
+    }
+}
+
+pub(super) struct Parts<'a> {
+    pub connector: Key,
+    pub options: Node,
+    pub beside: Table<'a>,
+}
+
+impl<'a> Parts<'a> {
+    pub fn split(node: &'a Node, host_keys: &[&str]) -> Read<Self> {
+        let place = &node.place;
+        if let Value::Scalar(_) = node.value {
+            let connector = Key { name: node.name()?, place: place.clone() };
+            let options = Node { place: place.clone(), value: Value::Null };
+            return Ok(Self { connector, options, beside: Table { place, entries: &[] } });
+        }
+        let entries = node.entries()?;
+        let others: Vec<_> =
+            entries.iter().filter(|(key, _)| !host_keys.contains(&key.name.as_str())).collect();
+        match others.as_slice() {
+            [] => Err(node.error("name a connector here; `cofferdam connector list` shows them")),
+            [(connector, options)] => {
+                Ok(Self { connector: connector.clone(), options: options.clone(), beside: Table { place, entries } })
+            }
+            [(first, _), (second, _), ..] => {
+                Err(match others.iter().find(|(key, _)| nearest(&key.name, host_keys).is_some()) {
+                    Some((misspelt, _)) => misspelt.unknown(host_keys.iter().copied()),
+                    None => second.place.error(format!(
+                        "unknown key `{}`: a stage has one connector, here `{}`; if this is its option, indent it",
+                        second.name, first.name
+                    )),
+                })
+            }
+        }
+    }
+}

@@ -1,0 +1,122 @@
+//! Reads a file or a pipe, unpacking gzip and zstd on the way.
+
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::{Duration, SystemTime};
+
+use bytes::BytesMut;
+use tokio::task::spawn_blocking;
+
+use super::Listed;
+use crate::flow::{Stamp, Tally};
+use crate::{Error, Result};
+
+/// File times are coarse. A file this fresh could change again without its stamp changing.
+const STAMP_RESOLUTION: Duration = Duration::from_millis(50);
+
+type Reader = Box<dyn Read + Send + Sync>;
+
+pub struct Input {
+    path: PathBuf,
+    /// Away only while a pipe is being read.
+    reader: Option<Reader>,
+    packed: bool,
+    /// A regular file, with its stamp when it was opened, and whether that can be trusted.
+    file: Option<(Arc<File>, Stamp, bool)>,
+}
+
+impl Input {
+    pub async fn open(listed: &Listed, tally: Arc<Tally>) -> Result<Self> {
+        let listed = listed.clone();
+        spawn_blocking(move || Self::open_blocking(&listed, tally).map_err(Error::io("read", &listed.path)))
+            .await?
+    }
+
+    fn open_blocking(listed: &Listed, tally: Arc<Tally>) -> io::Result<Self> {
+        let (inner, file): (Reader, _) = if listed.name == "-" {
+            (Box::new(io::stdin()), None)
+        } else {
+            let file = Arc::new(File::open(&listed.path)?);
+            let found = file.metadata()?;
+            let stamp = Stamp::from(&found);
+            let changed =
+                SystemTime::UNIX_EPOCH + Duration::new(stamp.changed.0.max(0) as u64, stamp.changed.1 as u32);
+            let is_settled = changed.elapsed().is_ok_and(|age| age > STAMP_RESOLUTION);
+            (Box::new(file.clone()), found.is_file().then_some((file, stamp, is_settled)))
+        };
+        let (mut counted, mut magic) = (Counted { inner, tally }, Vec::new());
+        counted.by_ref().take(4).read_to_end(&mut magic)?;
+        let whole = io::Cursor::new(magic.clone()).chain(counted);
+        let (reader, packed): (Reader, _) = match magic[..] {
+            [0x1f, 0x8b, 0x08, _] => (Box::new(flate2::read::MultiGzDecoder::new(whole)), true),
+            // The second is a skippable frame, with which parallel compressors begin.
+            [0x28, 0xb5, 0x2f, 0xfd] | [0x50..=0x5f, 0x2a, 0x4d, 0x18] => {
+                (Box::new(zstd::Decoder::new(whole)?), true)
+            }
+            _ => (Box::new(whole), false),
+        };
+        Ok(Self { path: listed.path.clone(), reader: Some(reader), packed, file })
+    }
+
+    pub fn is_packed(&self) -> bool {
+        self.packed
+    }
+
+    /// Appends up to `wanted` bytes, and says how many: 0 at the end.
+    pub async fn fill(&mut self, buffer: &mut BytesMut, wanted: usize) -> Result<usize> {
+        let mut reader = self.reader.take().ok_or_else(|| Error::Internal("a read was cut short".into()))?;
+        let (before, mut owned, is_file) = (buffer.len(), std::mem::take(buffer), self.file.is_some());
+        let read = move || {
+            owned.resize(before + wanted, 0);
+            let outcome = read_some(&mut reader, &mut owned[before..], is_file);
+            (reader, owned, outcome)
+        };
+        // A file is read on the thread that will work on it. A pipe may keep its reader waiting.
+        let (reader, owned, outcome) = if is_file { read() } else { spawn_blocking(read).await? };
+        (self.reader, *buffer) = (Some(reader), owned);
+        let fresh = outcome.map_err(Error::io(if self.packed { "unpack" } else { "read" }, &self.path))?;
+        buffer.truncate(before + fresh);
+        Ok(fresh)
+    }
+
+    /// Refuses a file that was written to while it was read. Gives the stamp to remember it by, if any.
+    pub fn check_unchanged(&self) -> Result<Option<Stamp>> {
+        let Some((file, opened, is_settled)) = &self.file else { return Ok(None) };
+        let now = Stamp::from(&file.metadata().map_err(Error::io("read", &self.path))?);
+        if (now.size, now.modified) != (opened.size, opened.modified) {
+            return Err(Error::Damaged(
+                "the file changed while it was read; run again once it is complete".into(),
+            ));
+        }
+        Ok(is_settled.then_some(*opened))
+    }
+}
+
+/// Fills the buffer from a file, and takes what a pipe has.
+fn read_some(reader: &mut Reader, buffer: &mut [u8], until_full: bool) -> io::Result<usize> {
+    let mut filled = 0;
+    while filled < buffer.len() && (until_full || filled == 0) {
+        match reader.read(&mut buffer[filled..]) {
+            Ok(0) => break,
+            Ok(read) => filled += read,
+            Err(error) if error.kind() == io::ErrorKind::Interrupted => {}
+            Err(error) => return Err(error),
+        }
+    }
+    Ok(filled)
+}
+
+struct Counted {
+    inner: Reader,
+    tally: Arc<Tally>,
+}
+
+impl Read for Counted {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let read = self.inner.read(buffer)?;
+        self.tally.bytes_read.add(read);
+        Ok(read)
+    }
+}

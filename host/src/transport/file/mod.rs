@@ -1,0 +1,192 @@
+//! The file source. Each file is one partition, cut into pieces that decode on any thread.
+
+mod framer;
+mod input;
+mod listing;
+mod resume;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use bytes::BytesMut;
+use parking_lot::Mutex;
+use tokio_util::task::AbortOnDropHandle;
+use twox_hash::XxHash3_128;
+
+use self::framer::Framer;
+use self::input::Input;
+pub use self::listing::{Listed, list};
+use self::resume::Due;
+use crate::flow::{Feed, FileMark, Lease, Partition, Position, Source, Span, Tally, Unit};
+use crate::lake::{CommitLog, Positions};
+use crate::sandbox::Decoder;
+use crate::spec::FileSpec;
+use crate::{Error, Result};
+
+/// Large enough to make a call's cost vanish, and small enough to stay in a core's cache.
+const MAX_CHUNK_BYTES: usize = 256 << 10;
+const MIN_CHUNK_BYTES: usize = 4 << 10;
+/// A small file is still cut into about this many pieces, for all threads and partitions to have some.
+const MIN_CHUNKS: u64 = 16;
+const COMMIT_INTERVAL: Duration = Duration::from_millis(250);
+
+pub struct FileSource {
+    spec: FileSpec,
+    due: Vec<Due>,
+    decoder: Option<Arc<Decoder>>,
+    /// The positions of the sinks that store none of their own.
+    own_log: Option<Arc<CommitLog>>,
+    /// Files begun and not yet committed as finished, each with the offset that `own_log` has.
+    open: Mutex<Vec<(Arc<Lease>, u64)>>,
+    /// Keeps the last commit from passing the timer's.
+    committing: tokio::sync::Mutex<()>,
+    tally: Arc<Tally>,
+}
+
+impl FileSource {
+    /// Works out what each sink lacks. `sink_logs` has an entry for every sink.
+    pub async fn open(
+        spec: FileSpec,
+        files: Vec<Listed>,
+        decoder: Option<Arc<Decoder>>,
+        sink_logs: &[Option<Arc<CommitLog>>],
+        own_log: Option<Arc<CommitLog>>,
+        tally: Arc<Tally>,
+    ) -> Result<Self> {
+        let listed = files.len();
+        let due = resume::survey(&spec, files, sink_logs, own_log.as_deref()).await?;
+        tally.files_skipped.add(listed - due.len());
+        if let Some(total) = due.iter().map(|due| due.file.size).sum::<Option<u64>>() {
+            tally.bytes_expected.add(total as usize);
+        }
+        Ok(Self {
+            spec,
+            due,
+            decoder,
+            own_log,
+            open: Mutex::default(),
+            committing: Default::default(),
+            tally,
+        })
+    }
+
+    /// False if the feed stopped first.
+    async fn read_file(&self, due: &Due, framer: &mut Framer, feed: &Feed) -> Result<bool> {
+        let remembered = self.spec.remember && due.file.size.is_some();
+        let lease = Lease::new(Partition::File(due.file.name.clone()), due.held.clone());
+        if remembered && self.own_log.is_some() {
+            self.open.lock().push((lease.clone(), due.held_by_source));
+        }
+        let Some(input) = feed.stop.run_until_cancelled(Input::open(&due.file, self.tally.clone())).await
+        else {
+            return Ok(false);
+        };
+        let mut input = input?;
+        let chunk_bytes = match due.file.size {
+            Some(size) if !input.is_packed() => {
+                ((size / MIN_CHUNKS) as usize).clamp(MIN_CHUNK_BYTES, MAX_CHUNK_BYTES)
+            }
+            _ => MAX_CHUNK_BYTES,
+        };
+        framer.begin_file(chunk_bytes).await?;
+        let identity = (!remembered).then(|| format!("{:032x}", fastrand::u128(..)));
+        let (mut pending, mut hasher) = (BytesMut::new(), XxHash3_128::new());
+        let (mut offset, mut bytes) = (0, 0);
+        loop {
+            let Some(fresh) = feed.stop.run_until_cancelled(input.fill(&mut pending, chunk_bytes)).await
+            else {
+                return Ok(false);
+            };
+            let (fresh, progress) = (fresh?, self.progress(pending.len()));
+            let last = fresh == 0;
+            let stamp = if last { input.check_unchanged()? } else { None };
+            let mut pieces = framer.cut(&mut pending, fresh, offset).await?.into_iter().peekable();
+            while let Some(piece) = pieces.next() {
+                let (start, finished) = (offset, last && pieces.peek().is_none());
+                offset += piece.records;
+                bytes += piece.bytes.len() as u64;
+                let file = remembered.then(|| {
+                    hasher.write(&piece.bytes);
+                    FileMark {
+                        bytes,
+                        digest: resume::digest(&hasher),
+                        finished,
+                        stamp: stamp.filter(|_| finished),
+                    }
+                });
+                if finished || offset > lease.start().max(start) {
+                    let end = Position { offset, identity: identity.clone(), file };
+                    let span = Span { lease: lease.clone(), start, end, locator: piece.locator, progress };
+                    let Some(room) = feed.room().await else { return Ok(false) };
+                    room.send(Unit { span, content: piece.content }.into());
+                }
+            }
+            if last {
+                return Ok(true);
+            }
+        }
+    }
+
+    fn progress(&self, unsent_bytes: usize) -> Option<f64> {
+        let (read, expected) = (self.tally.bytes_read.get(), self.tally.bytes_expected.get());
+        (expected > 0).then(|| read.saturating_sub(unsent_bytes as u64) as f64 / expected as f64)
+    }
+
+    async fn read_all(&self, feed: &Feed) -> Result<bool> {
+        let mut framer = Framer::new(self.spec.framing, self.decoder.as_deref()).await?;
+        for due in &self.due {
+            let outcome = self.read_file(due, &mut framer, feed).await;
+            match outcome {
+                Ok(true) => {}
+                Ok(false) | Err(Error::Io { .. }) => return outcome,
+                Err(error) => return Err(error.at(Partition::File(due.file.name.clone()))),
+            }
+        }
+        Ok(true)
+    }
+
+    async fn commit(&self) -> Result<()> {
+        let Some(log) = &self.own_log else { return Ok(()) };
+        let _turn = self.committing.lock().await;
+        let mut positions = Positions::new();
+        self.open.lock().retain(|(lease, held)| {
+            // While a sink that was behind catches up, the stored position must not go back.
+            let Some(position) =
+                lease.position().filter(|position| position.offset >= *held || position.is_finished_file())
+            else {
+                return true;
+            };
+            let finished = position.is_finished_file();
+            positions.insert(lease.partition.key(), position);
+            !finished
+        });
+        log.advance(positions).await
+    }
+}
+
+#[async_trait]
+impl Source for FileSource {
+    async fn read(self: Arc<Self>, feed: Feed) -> Result<bool> {
+        let (source, ended) = (self.clone(), feed.stop.child_token());
+        let timer = ended.clone();
+        let mut committer = AbortOnDropHandle::new(tokio::spawn(async move {
+            while timer.run_until_cancelled(tokio::time::sleep(COMMIT_INTERVAL)).await.is_some() {
+                source.commit().await?;
+            }
+            Ok::<_, Error>(())
+        }));
+        let read = tokio::select! {
+            read = self.read_all(&feed) => read,
+            committed = &mut committer => return committed?.map(|()| false),
+        };
+        // A commit is never cut short, since it has taken its positions off the list.
+        ended.cancel();
+        committer.await??;
+        read
+    }
+
+    async fn close(self: Arc<Self>) -> Result<()> {
+        self.commit().await
+    }
+}

@@ -1,0 +1,152 @@
+//! Decides where a newly assigned partition begins, for the source and for each sink.
+
+use std::sync::Arc;
+
+use rdkafka::Offset;
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use rdkafka::error::KafkaError;
+use serde::{Deserialize, Serialize};
+use tokio::runtime::Handle;
+
+use super::KafkaSource;
+use super::client::TIMEOUT;
+use super::events::{Events, list};
+use super::gather::Gatherer;
+use crate::flow::{Lease, Partition, Position};
+use crate::lake::Positions;
+use crate::{Error, Result};
+
+/// Stored with each committed offset.
+#[derive(Serialize, Deserialize)]
+pub struct CommitNote {
+    pub version: u32,
+    pub topic_id: Option<String>,
+}
+
+/// What the brokers hold of a partition.
+struct Log {
+    partition: Partition,
+    id: Option<String>,
+    oldest: u64,
+    end: u64,
+}
+
+impl KafkaSource {
+    /// Blocks. Every sink that stores positions has one for each partition afterwards.
+    pub(super) fn take_on(
+        &self,
+        consumer: &BaseConsumer<Events>,
+        runtime: &Handle,
+        assigned: &[(String, i32)],
+    ) -> Result<Vec<Gatherer>> {
+        let away = |error: KafkaError| Error::Outage(format!("Kafka did not say where to resume: {error}"));
+        let list = list(assigned);
+        let committed = if assigned.is_empty() {
+            list
+        } else {
+            consumer.committed_offsets(list, TIMEOUT).map_err(away)?
+        };
+        let keys: Vec<String> =
+            assigned.iter().map(|(topic, index)| Partition::Topic(topic.clone(), *index).key()).collect();
+        let mut stored = Vec::new();
+        for log in &self.sink_logs {
+            stored.push(log.as_ref().map(|log| runtime.block_on(log.claim(&keys))).transpose()?);
+        }
+        let (mut gatherers, mut starts) = (Vec::new(), vec![Positions::new(); stored.len()]);
+        for (number, key @ (topic, index)) in assigned.iter().enumerate() {
+            let (oldest, end) = consumer.fetch_watermarks(topic, *index, TIMEOUT).map_err(away)?;
+            let id = self.topic_ids.lock().get(topic).cloned();
+            let log = Log {
+                partition: Partition::Topic(topic.clone(), *index),
+                id,
+                oldest: oldest.max(0) as u64,
+                end: end.max(0) as u64,
+            };
+            let rewinds = self.rewind.lock().contains(key);
+            let entry = committed.find_partition(topic, *index);
+            entry.as_ref().map(|entry| entry.error()).transpose().map_err(away)?;
+            let of_group =
+                entry.filter(|_| !rewinds).and_then(|entry| read_commit(entry.offset(), entry.metadata()));
+            let group_start = || match &of_group {
+                Some(position) => self.check_against(&log, position),
+                // A partition that was added during the run is new from its first record.
+                None if self.spec.start_at_latest && !rewinds => {
+                    Ok(self.ends.get(key).map_or(log.oldest, |&end| end.max(log.oldest)))
+                }
+                None => Ok(log.oldest),
+            };
+            let mut held = Vec::new();
+            for (stored, starts) in stored.iter().zip(&mut starts) {
+                let own = stored.as_ref().and_then(|positions| positions[number].as_ref());
+                let offset = own.map_or_else(group_start, |position| self.check_against(&log, position))?;
+                if own.zip(of_group.as_ref()).is_some_and(|(own, of_group)| of_group.offset > own.offset) {
+                    tracing::warn!(
+                        "{}: the group's offset was moved ahead, but a sink's own, {offset}, counts",
+                        log.partition
+                    );
+                }
+                if stored.is_some() && own.is_none_or(|own| own.offset != offset) {
+                    starts.insert(
+                        keys[number].clone(),
+                        Position { offset, identity: log.id.clone(), file: None },
+                    );
+                }
+                held.push(offset);
+            }
+            // While a sink that was behind catches up, the group must not go back for the others.
+            let floor = stored.iter().zip(&held).find(|(stored, _)| stored.is_none()).map(|(_, &held)| held);
+            let end = self.reading.until_end.then(|| self.ends.get(key).map_or(0, |&end| end.min(log.end)));
+            let lease = Lease::new(log.partition, held);
+            gatherers.push(Gatherer::new(
+                key.clone(),
+                floor.unwrap_or(lease.start()),
+                Arc::clone(&lease),
+                log.id,
+                end,
+            ));
+        }
+        for (log, starts) in self.sink_logs.iter().zip(starts) {
+            log.as_ref().map(|log| runtime.block_on(log.advance(starts))).transpose()?;
+        }
+        Ok(gatherers)
+    }
+
+    /// The offset to resume at, provided that the log still has the records from there on.
+    fn check_against(&self, log: &Log, position: &Position) -> Result<u64> {
+        let (offset, Log { oldest, end, .. }) = (position.offset, log);
+        let gap = if position
+            .identity
+            .as_ref()
+            .zip(log.id.as_ref())
+            .is_some_and(|(stored, live)| stored != live)
+        {
+            format!("the topic was deleted and created again; the old one was read up to offset {offset}")
+        } else if offset < *oldest {
+            format!("offsets {offset} to {} were deleted before they were read", oldest - 1)
+        } else if offset > *end {
+            format!(
+                "the position is {offset}, but the log now ends at {end}; it was cut back or created again"
+            )
+        } else {
+            return Ok(offset);
+        };
+        self.accept_gap(format!("{}: {gap}", log.partition)).map(|()| *oldest)
+    }
+
+    pub(super) fn accept_gap(&self, gap: String) -> Result<()> {
+        if !self.spec.resume_after_gap {
+            return Err(Error::Damaged(format!(
+                "{gap}. To go on at the oldest record, set `on_gap: resume` on the source"
+            )));
+        }
+        tracing::warn!("{gap}; going on at the oldest record");
+        Ok(())
+    }
+}
+
+fn read_commit(offset: Offset, note: &str) -> Option<Position> {
+    let Offset::Offset(offset) = offset else { return None };
+    // Other tools commit without a note, or with their own.
+    let identity = serde_json::from_str::<CommitNote>(note).ok().and_then(|note| note.topic_id);
+    Some(Position { offset: offset.try_into().ok()?, identity, file: None })
+}

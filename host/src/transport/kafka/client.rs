@@ -1,0 +1,151 @@
+//! What the consumer and the producer share: settings, logging, and the first contact with a cluster.
+
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
+use rdkafka::client::Client;
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::{ClientConfig, ClientContext};
+
+use crate::spec::Cluster;
+use crate::{Error, Result};
+
+/// How long the first contact may take, and any one request to the brokers.
+pub const TIMEOUT: Duration = Duration::from_secs(10);
+const QUIET_BETWEEN_WARNINGS: Duration = Duration::from_secs(5);
+/// A topic that the brokers are just creating is unknown for a moment.
+const NEW_TOPIC_GRACE: Duration = Duration::from_secs(3);
+
+/// The user's properties override `defaults`. None that the host relies on can be among them.
+pub fn configure(cluster: &Cluster, defaults: &[(&str, &str)]) -> Result<ClientConfig> {
+    let mut config = ClientConfig::new();
+    config
+        .set("bootstrap.servers", &cluster.brokers)
+        .set("client.id", "cofferdam")
+        .set("enable.metrics.push", "false");
+    config.set_log_level(RDKafkaLogLevel::Warning);
+    for (name, value) in defaults {
+        config.set(*name, *value);
+    }
+    for property in &cluster.properties {
+        let value = property.value.read().map_err(|why| property.place.error(why))?;
+        // Tried alone, to know whose line to show. The library's own message would repeat the value.
+        if let Err(error) = ClientConfig::new().set(&property.name, &value).create_native_config() {
+            let why = match error {
+                KafkaError::ClientConfig(_, why, ..) if !value.is_empty() => {
+                    why.replace(&format!("\"{value}\""), "(not shown)")
+                }
+                _ => "it is not valid".to_owned(),
+            };
+            return Err(property
+                .place
+                .error(format!("librdkafka refuses `{}`: {why}", property.name))
+                .into());
+        }
+        config.set(&property.name, value);
+    }
+    Ok(config)
+}
+
+pub fn creation_failed(cluster: &Cluster, error: KafkaError) -> Error {
+    match error {
+        KafkaError::ClientCreation(why) => {
+            cluster.place.error(format!("librdkafka refuses these settings: {why}")).into()
+        }
+        _ => cluster.place.error("librdkafka refuses these settings").into(),
+    }
+}
+
+/// Passes on librdkafka's complaints, which come many times a second in an outage, at a bearable rate.
+#[derive(Clone, Default)]
+pub struct Complaints(Arc<Mutex<Heard>>);
+
+#[derive(Default)]
+struct Heard {
+    last: String,
+    warned: Option<Instant>,
+    /// Until the first contact, they are kept for its error and not printed.
+    connected: bool,
+    refused_credentials: bool,
+}
+
+impl Complaints {
+    pub fn warn(&self, complaint: String) {
+        let mut heard = self.0.lock();
+        if heard.connected && heard.warned.is_none_or(|at| at.elapsed() > QUIET_BETWEEN_WARNINGS) {
+            heard.warned = Some(Instant::now());
+            tracing::warn!("Kafka: {complaint}");
+        }
+        heard.last = complaint;
+    }
+
+    pub fn speak_up(&self) {
+        self.0.lock().connected = true;
+    }
+
+    pub fn last(&self) -> String {
+        Some(self.0.lock().last.clone())
+            .filter(|last| !last.is_empty())
+            .unwrap_or_else(|| "no answer".to_owned())
+    }
+
+    pub fn log(&self, level: RDKafkaLogLevel, message: &str) {
+        tracing::debug!("librdkafka ({level:?}): {message}");
+    }
+
+    pub fn error(&self, error: &KafkaError, reason: &str) {
+        match error.rdkafka_error_code() {
+            // These add nothing to the complaint that came with them.
+            Some(RDKafkaErrorCode::AllBrokersDown | RDKafkaErrorCode::PartitionEOF) => {}
+            code => {
+                self.0.lock().refused_credentials |= code == Some(RDKafkaErrorCode::Authentication);
+                self.warn(reason.to_owned());
+            }
+        }
+    }
+
+    /// How many partitions a topic has. Blocks. `listen` lets the client report what went wrong.
+    pub fn partitions<C: ClientContext>(
+        &self,
+        client: &Client<C>,
+        cluster: &Cluster,
+        topic: &str,
+        listen: impl Fn(),
+    ) -> Result<i32> {
+        let (began, brokers) = (Instant::now(), &cluster.brokers);
+        let mut attempt_timeout = Duration::from_secs(1);
+        loop {
+            let fetched = client.fetch_metadata(Some(topic), attempt_timeout);
+            let found = fetched.as_ref().ok().and_then(|metadata| metadata.topics().first());
+            match found.map(|found| (found.error().map(RDKafkaErrorCode::from), found.partitions().len())) {
+                Some((None, count @ 1..)) => {
+                    self.speak_up();
+                    return Ok(count as i32);
+                }
+                Some((code, _)) if began.elapsed() > NEW_TOPIC_GRACE => {
+                    return Err(Error::Kafka(match code {
+                        Some(RDKafkaErrorCode::UnknownTopicOrPartition) | None => {
+                            format!(
+                                "Kafka at {brokers} has no topic `{topic}`; create it, or correct the name"
+                            )
+                        }
+                        Some(code) => format!("Kafka at {brokers} refuses the topic `{topic}`: {code}"),
+                    }));
+                }
+                Some(_) => std::thread::sleep(Duration::from_millis(100)),
+                None => {
+                    listen();
+                    if began.elapsed() >= TIMEOUT || self.0.lock().refused_credentials {
+                        return Err(Error::Outage(format!(
+                            "cannot reach Kafka at {brokers}: {}",
+                            self.last()
+                        )));
+                    }
+                    attempt_timeout = (attempt_timeout * 2).min(TIMEOUT.saturating_sub(began.elapsed()));
+                }
+            }
+        }
+    }
+}

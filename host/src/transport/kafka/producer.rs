@@ -1,0 +1,158 @@
+//! Sends messages, and collects the delivery report of every one.
+
+use std::collections::HashMap;
+use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use rdkafka::config::RDKafkaLogLevel;
+use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
+use rdkafka::message::{DeliveryResult, Header, OwnedHeaders};
+use rdkafka::producer::{BaseRecord, Producer as _, ProducerContext, ThreadedProducer};
+use rdkafka::{ClientConfig, ClientContext};
+use tokio::sync::oneshot;
+
+use super::client::{self, Complaints};
+use super::outgoing::Outgoing;
+use crate::spec::KafkaSinkSpec;
+use crate::{Error, Result};
+
+/// The messages that were not delivered, each with its reason.
+pub type Failures = Vec<(u32, Code)>;
+
+pub struct Producer {
+    inner: ThreadedProducer<Reports>,
+    topic: String,
+    pub partition_count: i32,
+    next_flight: AtomicU32,
+}
+
+#[derive(Default)]
+struct Reports {
+    complaints: Complaints,
+    flights: Mutex<HashMap<u32, Flight>>,
+}
+
+/// Messages that were sent together.
+struct Flight {
+    unreported: usize,
+    failures: Failures,
+    landed: oneshot::Sender<Failures>,
+}
+
+impl Reports {
+    fn report(&self, flight: u32, message: u32, failure: Option<&KafkaError>) {
+        let mut flights = self.flights.lock();
+        let Some(waiting) = flights.get_mut(&flight) else { return };
+        waiting
+            .failures
+            .extend(failure.map(|error| (message, error.rdkafka_error_code().unwrap_or(Code::Unknown))));
+        waiting.unreported -= 1;
+        if waiting.unreported == 0
+            && let Some(Flight { failures, landed, .. }) = flights.remove(&flight)
+        {
+            // Nobody listens once the run has failed, and then nothing is acknowledged.
+            let _ = landed.send(failures);
+        }
+    }
+}
+
+impl ClientContext for Reports {
+    fn log(&self, level: RDKafkaLogLevel, _: &str, message: &str) {
+        self.complaints.log(level, message);
+    }
+
+    fn error(&self, error: KafkaError, reason: &str) {
+        self.complaints.error(&error, reason);
+    }
+}
+
+impl ProducerContext for Reports {
+    /// The flight in the upper half and the message in the lower, so that a message allocates nothing.
+    type DeliveryOpaque = usize;
+
+    fn delivery(&self, result: &DeliveryResult<'_>, tag: usize) {
+        self.report((tag >> 32) as u32, tag as u32, result.as_ref().err().map(|(error, _)| error));
+    }
+}
+
+impl Producer {
+    /// Blocks until the brokers have described the topic.
+    pub fn connect(spec: &KafkaSinkSpec, config: &ClientConfig) -> Result<Self> {
+        let inner: ThreadedProducer<Reports> = config
+            .create_with_context(Reports::default())
+            .map_err(|error| client::creation_failed(&spec.cluster, error))?;
+        let partition_count =
+            inner.context().complaints.partitions(inner.client(), &spec.cluster, &spec.topic, || ())?;
+        Ok(Self { inner, topic: spec.topic.clone(), partition_count, next_flight: AtomicU32::new(0) })
+    }
+
+    pub fn outage(&self) -> Error {
+        let complaint = self.inner.context().complaints.last();
+        Error::Outage(format!("Kafka has not acknowledged messages for topic {}: {complaint}", self.topic))
+    }
+
+    pub fn fatal_error(&self) -> Option<String> {
+        self.inner.client().fatal_error().map(|(_, reason)| reason)
+    }
+
+    /// Queues these messages, of which there is at least one. The reply comes once each is reported.
+    pub async fn send(
+        &self,
+        outgoing: &Outgoing,
+        indexes: &[u32],
+        partition: Option<i32>,
+    ) -> oneshot::Receiver<Failures> {
+        let (flight, (landed, reply)) =
+            (self.next_flight.fetch_add(1, Ordering::Relaxed), oneshot::channel());
+        let reports = self.inner.context();
+        reports
+            .flights
+            .lock()
+            .insert(flight, Flight { unreported: indexes.len(), failures: Vec::new(), landed });
+        for &index in indexes {
+            loop {
+                let record = self.record(
+                    outgoing,
+                    index as usize,
+                    partition,
+                    (flight as usize) << 32 | index as usize,
+                );
+                match self.inner.send(record).map_err(|(error, _)| error) {
+                    Err(KafkaError::MessageProduction(Code::QueueFull)) => {
+                        tokio::time::sleep(Duration::from_millis(2)).await
+                    }
+                    Err(error) => break reports.report(flight, index, Some(&error)),
+                    Ok(()) => break,
+                }
+            }
+        }
+        reply
+    }
+
+    fn record<'a>(
+        &'a self,
+        outgoing: &'a Outgoing,
+        row: usize,
+        partition: Option<i32>,
+        tag: usize,
+    ) -> BaseRecord<'a, [u8], [u8], usize> {
+        let messages = &outgoing.messages;
+        let headers =
+            messages.headers.as_ref().filter(|headers| !headers.range(row).is_empty()).map(|headers| {
+                headers.range(row).fold(OwnedHeaders::new(), |all, entry| {
+                    let key = String::from_utf8_lossy(headers.children[0].bytes(entry));
+                    all.insert(Header { key: &key, value: headers.children[1].nullable_bytes(entry) })
+                })
+            });
+        BaseRecord {
+            topic: &self.topic,
+            partition: outgoing.partitions.as_ref().map(|all| all[row]).or(partition),
+            payload: messages.values.nullable_bytes(row),
+            key: messages.keys.as_ref().and_then(|keys| keys.nullable_bytes(row)),
+            timestamp: messages.timestamps.as_ref().filter(|all| !all.is_null(row)).map(|all| all.get(row)),
+            headers,
+            delivery_opaque: tag,
+        }
+    }
+}

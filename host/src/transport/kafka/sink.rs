@@ -1,0 +1,197 @@
+//! The Kafka sink: an idempotent producer whose every delivery report is awaited.
+
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use async_trait::async_trait;
+use cofferdam_data::{Batch, Kind, Messages, Reject, Shape};
+use rdkafka::ClientConfig;
+use rdkafka::error::RDKafkaErrorCode as Code;
+use tokio::sync::oneshot;
+use tokio::task::{JoinSet, spawn_blocking};
+
+use super::client;
+use super::outgoing::{Outgoing, Packer};
+use super::producer::{Failures, Producer};
+use crate::flow::{Delivery, Inbox, Mail, Packed, Rejections, Sink, SinkTally, Span, Ticket};
+use crate::retry::{Backoff, Retry};
+use crate::spec::{BatchSpec, Partitioning};
+use crate::{Error, Result};
+
+/// How many batches may await their reports.
+const MAX_IN_FLIGHT: usize = 64;
+const STALL_CHECK_INTERVAL: Duration = Duration::from_secs(1);
+
+pub struct KafkaSink {
+    packer: Packer,
+    config: ClientConfig,
+    producer: OnceLock<Producer>,
+    retry: Retry,
+}
+
+/// A batch that is on its way.
+struct Sent {
+    outgoing: Outgoing,
+    partition: Option<i32>,
+    reply: oneshot::Receiver<Failures>,
+    span: Arc<Span>,
+    ticket: Ticket,
+}
+
+impl KafkaSink {
+    pub fn new(packer: Packer, batch: BatchSpec, retry: Retry) -> Result<Self> {
+        let mut config = client::configure(
+            &packer.spec.cluster,
+            &[
+                ("enable.idempotence", "true"),
+                ("acks", "all"),
+                // Waiting for good keeps the order through an outage; `retry.give_up_after` sets a limit.
+                ("message.timeout.ms", "0"),
+                ("partitioner", "murmur2_random"),
+                // The batches in flight bound the queue.
+                ("queue.buffering.max.messages", "0"),
+            ],
+        )?;
+        let linger = batch.max_wait.map(|wait| wait.as_millis() as usize);
+        for (name, value) in
+            [("batch.num.messages", batch.max_rows), ("batch.size", batch.max_bytes), ("linger.ms", linger)]
+        {
+            value.map(|value| config.set(name, value.to_string()));
+        }
+        if let Err(rdkafka::error::KafkaError::ClientConfig(_, why, ..)) = config.create_native_config() {
+            return Err(packer
+                .spec
+                .cluster
+                .place
+                .error(format!("librdkafka refuses this sink's `batch`: {why}"))
+                .into());
+        }
+        Ok(Self { packer, config, producer: OnceLock::new(), retry })
+    }
+
+    fn producer(&self) -> Result<&Producer> {
+        self.producer.get().ok_or_else(|| Error::Internal("the Kafka sink was not connected".into()))
+    }
+
+    /// Waits for a batch's reports, and sends again what an outage kept out.
+    async fn follow(
+        self: Arc<Self>,
+        sent: Sent,
+        tally: Arc<SinkTally>,
+        rejections: Rejections,
+    ) -> Result<()> {
+        let Sent { outgoing, partition, mut reply, span, ticket } = sent;
+        let (producer, mut backoff, mut rejects) = (self.producer()?, self.retry.backoff(), Vec::new());
+        loop {
+            let (mut again, mut outage) = (Vec::new(), None);
+            for (index, code) in self.reports(reply, &backoff).await? {
+                match code {
+                    Code::MessageSizeTooLarge | Code::InvalidRecord | Code::InvalidTimestamp => {
+                        let bytes = outgoing.messages.values.range(index as usize).len();
+                        rejects.push(Reject::new(
+                            index as usize,
+                            format!("Kafka refuses this message of {bytes} bytes: {code}"),
+                        ));
+                    }
+                    Code::MessageTimedOut
+                    | Code::RequestTimedOut
+                    | Code::NotEnoughReplicas
+                    | Code::NotEnoughReplicasAfterAppend
+                    | Code::BrokerTransportFailure
+                    | Code::TimedOutQueue
+                    | Code::OperationTimedOut => {
+                        again.push(index);
+                        outage = Some(code);
+                    }
+                    _ => {
+                        let why = producer.fatal_error().unwrap_or_else(|| code.to_string());
+                        return Err(Error::Kafka(format!(
+                            "Kafka refuses messages for topic {}: {why}",
+                            self.packer.spec.topic
+                        )));
+                    }
+                }
+            }
+            let Some(code) = outage else { break };
+            backoff
+                .wait(Error::Outage(format!("Kafka did not take {} messages: {code}", again.len())))
+                .await?;
+            again.sort_unstable();
+            reply = producer.send(&outgoing, &again, partition).await;
+        }
+        tally.written.add(outgoing.origins.len() - rejects.len());
+        rejections.handle(&format!("sink `{}`", tally.name), &span, &outgoing.origins, rejects)?;
+        ticket.acknowledge();
+        Ok(())
+    }
+
+    async fn reports(&self, mut reply: oneshot::Receiver<Failures>, backoff: &Backoff) -> Result<Failures> {
+        loop {
+            match tokio::time::timeout(STALL_CHECK_INTERVAL, &mut reply).await {
+                Ok(failures) => {
+                    return failures.map_err(|_| Error::Internal("a delivery report was lost".into()));
+                }
+                Err(_) => backoff.check(&self.producer()?.outage())?,
+            }
+        }
+    }
+}
+
+#[async_trait]
+impl Sink for KafkaSink {
+    type Parcel = Outgoing;
+
+    fn check_kind(&self, kind: Kind) -> Result<()> {
+        self.packer.check_kind(kind)
+    }
+
+    async fn connect(&self, read_only: bool) -> Result<()> {
+        let (spec, mut config) = (self.packer.spec.clone(), self.config.clone());
+        if read_only {
+            config.set("allow.auto.create.topics", "false");
+        }
+        let producer = spawn_blocking(move || Producer::connect(&spec, &config)).await??;
+        self.producer.get_or_init(|| producer);
+        Ok(())
+    }
+
+    async fn plan(&self, input: &Shape) -> Result<Option<Shape>> {
+        self.packer.plan(input).await
+    }
+
+    async fn pack(&self, batch: &Arc<Batch>, source: Option<&Messages>) -> Result<Packed<Outgoing>> {
+        self.packer.pack(batch, source, self.producer()?.partition_count).await
+    }
+
+    async fn deliver(self: Arc<Self>, mut inbox: Inbox<Outgoing>) -> Result<()> {
+        let producer = self.producer()?;
+        let mut turns = (0..producer.partition_count).cycle();
+        let mut in_flight = JoinSet::<Result<()>>::new();
+        loop {
+            let mail = tokio::select! {
+                biased;
+                Some(landed) = in_flight.join_next() => { landed??; continue }
+                mail = inbox.next(), if in_flight.len() < MAX_IN_FLIGHT => mail,
+            };
+            let Delivery { span, parcels, ticket, .. } = match mail {
+                Mail::Delivery(delivery) => delivery,
+                Mail::Flush => continue,
+                Mail::End(_) => break,
+            };
+            for outgoing in parcels.into_iter().filter(|outgoing| !outgoing.origins.is_empty()) {
+                let partition = matches!(self.packer.spec.partitioning, Partitioning::RoundRobin)
+                    .then(|| turns.next())
+                    .flatten();
+                let all: Vec<u32> = (0..outgoing.origins.len() as u32).collect();
+                let reply = producer.send(&outgoing, &all, partition).await;
+                let sent = Sent { outgoing, partition, reply, span: span.clone(), ticket: ticket.clone() };
+                in_flight.spawn(self.clone().follow(sent, inbox.tally.clone(), inbox.rejections.clone()));
+            }
+            ticket.acknowledge();
+        }
+        while let Some(landed) = in_flight.join_next().await {
+            landed??;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,145 @@
+//! The Kafka source: a member of a consumer group that commits only what every sink has acknowledged.
+
+use std::collections::HashMap;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use parking_lot::Mutex;
+use rdkafka::ClientConfig;
+use rdkafka::consumer::{BaseConsumer, Consumer};
+use tokio::runtime::Handle;
+use tokio::task::spawn_blocking;
+
+use super::client::{self, TIMEOUT};
+use super::events::Events;
+use super::session::Session;
+use super::topic_id::topic_id;
+use crate::flow::{Feed, Source, Tally};
+use crate::lake::CommitLog;
+use crate::retry::Retry;
+use crate::spec::KafkaSourceSpec;
+use crate::{Error, Result};
+
+/// How this run reads.
+#[derive(Debug, Clone, Copy)]
+pub struct Reading {
+    /// Stop at the end of each partition as it stood at the start.
+    pub until_end: bool,
+    /// Begin at the oldest record, whatever the group has committed.
+    pub from_start: bool,
+    /// Neither join the group nor commit.
+    pub look_only: bool,
+    pub retry: Retry,
+}
+
+pub struct KafkaSource {
+    pub(super) spec: KafkaSourceSpec,
+    pub(super) reading: Reading,
+    /// An entry for every sink.
+    pub(super) sink_logs: Vec<Option<Arc<CommitLog>>>,
+    pub(super) tally: Arc<Tally>,
+    /// Each partition's end at the start of the run.
+    pub(super) ends: HashMap<(String, i32), u64>,
+    /// Kept from one session to the next, so that a topic created again in between is noticed.
+    pub(super) topic_ids: Mutex<HashMap<String, String>>,
+    /// Partitions that must begin at their oldest record when they are next assigned.
+    pub(super) rewind: Mutex<Vec<(String, i32)>>,
+    /// Waits here from the end of `read` until `close`.
+    session: Mutex<Option<Session>>,
+}
+
+impl KafkaSource {
+    /// Checks the settings without the network.
+    pub fn configure(spec: &KafkaSourceSpec) -> Result<ClientConfig> {
+        client::configure(
+            &spec.cluster,
+            &[
+                ("group.id", &spec.group),
+                ("enable.auto.commit", "false"),
+                ("enable.auto.offset.store", "false"),
+                ("enable.partition.eof", "true"),
+                // Any other setting jumps over lost records in silence.
+                ("auto.offset.reset", "error"),
+                // How long a killed instance keeps its partitions from the next.
+                ("session.timeout.ms", "10000"),
+                ("fetch.wait.max.ms", "100"),
+                ("fetch.queue.backoff.ms", "10"),
+                ("queued.max.messages.kbytes", "32768"),
+            ],
+        )
+    }
+
+    pub(super) fn consumer(spec: &KafkaSourceSpec) -> Result<BaseConsumer<Events>> {
+        Self::configure(spec)?
+            .create_with_context(Events::default())
+            .map_err(|error| client::creation_failed(&spec.cluster, error))
+    }
+
+    /// Finds the topics and where they end. Changes nothing.
+    pub async fn open(
+        spec: KafkaSourceSpec,
+        reading: Reading,
+        sink_logs: Vec<Option<Arc<CommitLog>>>,
+        tally: Arc<Tally>,
+    ) -> Result<Self> {
+        let survey = move || {
+            let consumer = Self::consumer(&spec)?;
+            let (mut ends, mut topic_ids) = (HashMap::new(), HashMap::new());
+            for topic in &spec.topics {
+                let listen = || while consumer.poll(std::time::Duration::from_millis(10)).is_some() {};
+                for index in 0..consumer.context().complaints.partitions(
+                    consumer.client(),
+                    &spec.cluster,
+                    topic,
+                    listen,
+                )? {
+                    let marks = consumer.fetch_watermarks(topic, index, TIMEOUT);
+                    let (_, end) = marks.map_err(|error| {
+                        Error::Kafka(format!("cannot find the end of topic {topic}: {error}"))
+                    })?;
+                    ends.insert((topic.clone(), index), end.max(0) as u64);
+                }
+                topic_ids.extend(topic_id(consumer.client(), topic, TIMEOUT).map(|id| (topic.clone(), id)));
+            }
+            let rewind = Mutex::new(ends.keys().filter(|_| reading.from_start).cloned().collect());
+            Ok(Self {
+                spec,
+                reading,
+                sink_logs,
+                tally,
+                ends,
+                topic_ids: Mutex::new(topic_ids),
+                rewind,
+                session: Mutex::default(),
+            })
+        };
+        spawn_blocking(survey).await?
+    }
+}
+
+#[async_trait]
+impl Source for KafkaSource {
+    async fn read(self: Arc<Self>, feed: Feed) -> Result<bool> {
+        let runtime = Handle::current();
+        spawn_blocking(move || {
+            let mut session = Session::join(&self, runtime)?;
+            let outcome = session.run(&self, &feed);
+            *self.session.lock() = Some(session);
+            outcome
+        })
+        .await?
+    }
+
+    async fn close(self: Arc<Self>) -> Result<()> {
+        let Some(mut session) = self.session.lock().take() else { return Ok(()) };
+        let (committed, reply) = tokio::sync::oneshot::channel();
+        // Without brokers, committing and leaving the group can each block for a long time.
+        let leaving = spawn_blocking(move || drop(committed.send(session.commit_last(&self))));
+        let late = || {
+            Error::Outage("Kafka did not confirm the last commit, so the next run may repeat records".into())
+        };
+        let outcome = tokio::time::timeout(TIMEOUT, reply).await.map_err(|_| late())?.map_err(|_| late())?;
+        tokio::time::timeout(TIMEOUT, leaving).await.ok().transpose()?;
+        outcome
+    }
+}

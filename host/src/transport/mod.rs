@@ -1,0 +1,6 @@
+//! The sources and sinks that the host implements. They move bytes, and know no data format.
+
+pub mod file;
+pub mod kafka;
+pub mod numbered_files;
+pub mod stdout;
