@@ -124,7 +124,8 @@ impl<'a> Compiler<'a> {
                 let (null, from) = if writer[first].is_null() { (0, second) } else { (1, first) };
                 let start = self.emit(Op::Return, slot);
                 self.or_fail(slot, |compiler| compiler.not_null(from, to, slot));
-                self.steps[start].op = Op::Optional { null, end: self.steps.len() };
+                self.steps[start].op =
+                    Op::Optional { null, filler: self.table.slots[slot].filler(), end: self.steps.len() };
                 Ok(())
             }
             _ => self.branch(branches, slot, |compiler, from| compiler.single(from, to, slot)),

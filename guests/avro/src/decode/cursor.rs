@@ -4,7 +4,7 @@ use std::marker::PhantomData;
 use std::ops::Range;
 
 use super::fault::Fault;
-use crate::wire::{MAX_VARINT_BYTES, SLACK, copy_short, unzigzag};
+use crate::wire::{SLACK, unzigzag};
 
 /// Bytes with [`SLACK`] more after them, so that a load may run past the end of a value.
 pub struct Padded(Vec<u8>);
@@ -60,47 +60,48 @@ impl<'a> Cursor<'a> {
         self.take(N)?.try_into().map_err(|_| Fault::Truncated)
     }
 
-    /// Takes `length` bytes, and appends them to `out`.
+    /// The next bytes, of which those past the end mean nothing.
     #[inline(always)]
-    pub fn copy_to(&mut self, length: usize, out: &mut Vec<u8>) -> Result<&'a [u8], Fault> {
-        let from = self.at;
-        let taken = self.take(length)?;
-        if length <= 2 * SLACK && out.capacity() - out.len() >= 2 * SLACK {
-            // SAFETY: each copy starts at or before `end`, so it reads within the slack, and `out`
-            // has room for both. Together they cover `length` bytes.
-            unsafe {
-                let to = out.as_mut_ptr().add(out.len());
-                copy_short(from, to);
-                if length > SLACK {
-                    copy_short(from.add(SLACK), to.add(SLACK));
-                }
-                out.set_len(out.len() + length);
-            }
-        } else {
-            append(out, taken);
-        }
-        Ok(taken)
+    pub fn peek<const N: usize>(&self) -> &'a [u8; N] {
+        const { assert!(N <= SLACK) };
+        // SAFETY: `at` is at most `end`, and `N` bytes are within the slack.
+        unsafe { &*self.at.cast() }
     }
 
     #[inline(always)]
-    fn varint(&mut self) -> Result<u64, Fault> {
-        // SAFETY: `at` is at most `end`, and 8 bytes are within the slack.
-        let word = u64::from_le(unsafe { self.at.cast::<u64>().read_unaligned() });
+    pub fn advanced(self, length: usize) -> Option<Self> {
+        (length <= self.remaining()).then_some(Self { at: self.at.wrapping_add(length), ..self })
+    }
+
+    /// A varint of at most 8 bytes, and the cursor after it.
+    #[inline(always)]
+    pub fn short_varint(self) -> Option<(u64, Self)> {
+        let word = u64::from_le_bytes(*self.peek());
         if word & 0x80 == 0 {
-            self.take(1)?;
-            return Ok(word & 0x7f);
+            return Some((word & 0x7f, self.advanced(1)?));
         }
         let last_bytes = !word & 0x8080_8080_8080_8080;
-        if last_bytes != 0 {
-            self.take(last_bytes.trailing_zeros() as usize / 8 + 1)?;
-            return Ok(join_septets(word & (last_bytes ^ (last_bytes - 1))));
+        if last_bytes == 0 {
+            return None;
         }
-        let [.., ninth] = self.array::<{ MAX_VARINT_BYTES - 1 }>()?;
+        let after = self.advanced(last_bytes.trailing_zeros() as usize / 8 + 1)?;
+        Some((join_septets(word & (last_bytes ^ (last_bytes - 1))), after))
+    }
+
+    #[inline]
+    fn varint(&mut self) -> Result<u64, Fault> {
+        if let Some((bits, after)) = self.short_varint() {
+            *self = after;
+            return Ok(bits);
+        }
+        // With 8 bytes at hand, it is a long one.
+        let low = join_septets(u64::from_le_bytes(self.array()?));
+        let [ninth] = self.array()?;
         let [tenth] = if ninth < 0x80 { [0] } else { self.array()? };
         if tenth > 1 {
             return Err(Fault::LongVarint);
         }
-        Ok(join_septets(word) | u64::from(ninth & 0x7f) << 56 | u64::from(tenth) << 63)
+        Ok(low | u64::from(ninth & 0x7f) << 56 | u64::from(tenth) << 63)
     }
 
     #[inline(always)]
@@ -143,12 +144,6 @@ impl<'a> Cursor<'a> {
         }
         u32::try_from(count.unsigned_abs()).map_err(|_| Fault::Length(count))
     }
-}
-
-#[inline(never)]
-fn append(out: &mut Vec<u8>, bytes: &[u8]) {
-    out.reserve(bytes.len() + 2 * SLACK);
-    out.extend_from_slice(bytes);
 }
 
 /// The low seven bits of each byte, side by side.

@@ -5,11 +5,12 @@ use cofferdam_sdk::text::write_json_row;
 
 use super::cursor::Cursor;
 use super::fault::{Fault, MAX_FILLER_BYTES};
-use super::program::{Conversion, Op, Program, Routine, Step};
+use super::program::{Conversion, Filler, Op, Program, Routine, Step};
 use super::skip::skip;
+use super::sprint::sprint;
 use super::table::Buffers;
 use crate::schema::MAX_VALUE_DEPTH;
-use crate::wire::{excerpt, parse_uuid, rescale};
+use crate::wire::{SLACK, excerpt, parse_uuid, rescale};
 
 /// What an item that takes no input counts as, against [`MAX_FILLER_BYTES`].
 const WEIGHTLESS_ITEM_BYTES: usize = 16;
@@ -47,11 +48,14 @@ struct Machine<'p> {
 impl Machine<'_> {
     /// Returns how many bytes it read.
     ///
-    /// Whatever is not inlined here takes the cursor by value, which lets it stay in registers.
+    /// This defines every op. `sprint` only gets ahead of it where nothing is unusual.
     fn run(&mut self, routine: &Routine, start: Cursor, buffers: &mut [Buffers]) -> Result<usize, Failure> {
         let (program, table, steps) = (self.program, &*routine.table, routine.steps.as_slice());
         let (mut input, mut suspended, mut next) = (start, start, 0);
         loop {
+            if !self.check_text {
+                next = sprint(steps, next, &mut input, buffers);
+            }
             let Step { op, slot } = &steps[next];
             let slot = *slot;
             next += 1;
@@ -75,8 +79,9 @@ impl Machine<'_> {
                 Op::Float => put::<4>(&mut buffers[slot], attempt!(input.array())),
                 Op::Double => put::<8>(&mut buffers[slot], attempt!(input.array())),
                 Op::Text | Op::Bytes => {
-                    let (own, length) = (&mut buffers[slot], attempt!(input.length()));
-                    let bytes = attempt!(input.copy_to(length, &mut own.values));
+                    let (own, bytes) = (&mut buffers[slot], attempt!(input.bytes()));
+                    own.values.reserve(bytes.len() + 2 * SLACK);
+                    own.values.extend_from_slice(bytes);
                     own.offsets.push(own.values.len() as u32);
                     if self.check_text && matches!(op, Op::Text) {
                         attempt!(check_text(bytes));
@@ -97,9 +102,11 @@ impl Machine<'_> {
                     let others = table.children(Some(slot)).filter(|child| child != chosen);
                     others.for_each(|child| table.push_null(buffers, child));
                 }
-                Op::Optional { null, end } => {
-                    if attempt!(input.index(2, Fault::NoBranch)) == *null {
-                        attempt!(self.spend(table.slots[slot].filler_bytes));
+                Op::Optional { null, filler, end } => {
+                    if attempt!(input.index(2, Fault::NoBranch)) == usize::from(*null) {
+                        if let Filler::Large = filler {
+                            attempt!(self.spend(table.slots[slot].filler_bytes));
+                        }
                         table.push_null(buffers, slot);
                         next = *end;
                     } else {
@@ -212,7 +219,7 @@ fn convert<'a>(
     out: &mut Vec<u8>,
 ) -> Result<Cursor<'a>, Fault> {
     match *conversion {
-        Conversion::Fixed(size) => _ = input.copy_to(size, out)?,
+        Conversion::Fixed(size) => out.extend_from_slice(input.take(size)?),
         Conversion::IntegerToFloat => out.extend((input.long()? as f32).to_le_bytes()),
         Conversion::IntegerToDouble => out.extend((input.long()? as f64).to_le_bytes()),
         Conversion::FloatToDouble => out.extend(f64::from(f32::from_le_bytes(input.array()?)).to_le_bytes()),

@@ -10,6 +10,7 @@ mod messages;
 mod program;
 mod skip;
 mod split;
+mod sprint;
 mod table;
 mod versions;
 mod widen;

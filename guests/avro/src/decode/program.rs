@@ -50,7 +50,8 @@ pub enum Op {
     NullOthers(usize),
     /// A union of null and one type: `Present`, or else `Null` and a jump.
     Optional {
-        null: usize,
+        null: u8,
+        filler: Filler,
         end: usize,
     },
     /// Jumps to the step for the writer's branch.
@@ -77,6 +78,16 @@ pub enum Op {
     /// Runs this routine, and pushes its row as JSON.
     Json(usize),
     Fail(Box<str>),
+}
+
+/// What takes a null's place in a column.
+#[derive(Clone, Copy)]
+pub enum Filler {
+    /// This many zero bytes, 16 at most.
+    Zeros(u8),
+    Offset,
+    /// A struct's fields, or a wide value.
+    Large,
 }
 
 /// The less common values, which are read outside the main loop.

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use cofferdam_sdk::{Column, DataType, Field, Layout, Rows, Schema};
 
+use super::program::Filler;
 use crate::schema::{AvroSchema, Id, SchemaError, Type};
 
 /// A row schema's fields in pre-order, without the children of dictionaries.
@@ -38,6 +39,17 @@ pub struct Buffers {
     pub present: Vec<u8>,
     /// For a list or a map, the entries that the current block still has.
     pub entries_left: u32,
+}
+
+impl Slot {
+    pub fn filler(&self) -> Filler {
+        match self.layout {
+            Layout::Bits => Filler::Zeros(1),
+            Layout::Fixed(width @ ..=16) => Filler::Zeros(width as u8),
+            Layout::Variable | Layout::Repeated => Filler::Offset,
+            _ => Filler::Large,
+        }
+    }
 }
 
 impl Table {

@@ -2,9 +2,11 @@
 
 mod derive;
 mod json;
+mod lane;
 mod options;
 mod plan;
 mod registry;
+mod store;
 mod tile;
 mod value;
 

@@ -1,4 +1,4 @@
-//! Writes one value of any type. Plain columns take the faster way of `tile`.
+//! Writes one value of any type. Most columns take the faster way of `lane`.
 
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -125,7 +125,11 @@ impl Writer {
                     _ => return Err(Misfit::new("a union needs a value in exactly one of its fields")),
                 }
             }
-            Self::Dictionary(inner) => inner.write(out, &children[0], column.get::<u32>(row) as usize)?,
+            // Under a null struct, an index may point anywhere.
+            Self::Dictionary(inner) => match column.get::<u32>(row) as usize {
+                entry if entry < children[0].len => inner.write(out, &children[0], entry)?,
+                _ => return Err(Misfit::new("its index is past the dictionary")),
+            },
             Self::Boolean => out.push(column.bool(row).into()),
             Self::Int => write_long(out, column.get::<i32>(row).into()),
             Self::Long => write_long(out, column.get(row)),
