@@ -145,7 +145,9 @@ impl<'a> Declared<'a> {
 
     fn number(&self, attribute: &str, least: usize, most: usize) -> Result<Option<usize>, String> {
         self.typed(attribute, &format!("a whole number from {least} to {most}"), |value| {
-            usize::try_from(value.as_u64()?).ok().filter(|number| (least..=most).contains(number))
+            // Some tools write every number with a point.
+            let whole = value.as_f64().filter(|number| number.fract() == 0.0 && *number >= 0.0)? as usize;
+            (least..=most).contains(&whole).then_some(whole)
         })
     }
 

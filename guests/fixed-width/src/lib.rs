@@ -82,7 +82,13 @@ impl Decoder for FixedWidth {
         let charset = self.0.charsets.choose(Bom::at_start_of(context.bom)).map_err(Error::bad_record)?;
         let mut reader = RecordReader::new(&self.0, bytes, chunk.records as usize);
         reader.read_chunk(charset, context.first_record)?;
-        Ok(reader.finish())
+        let mut outcome = reader.finish();
+        if let Some(reject) = outcome.rejects.first_mut()
+            && (reject.index, context.first_record) == (0, 1)
+        {
+            reject.reason += ". If this is a header, set `header_lines: 1`";
+        }
+        Ok(outcome)
     }
 }
 

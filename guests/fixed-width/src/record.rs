@@ -302,8 +302,8 @@ impl Record<'_> {
             "if the records have no line breaks between them, set `records: fixed`"
         } else if length < width && !self.may_be_short {
             "it is cut short, so get the whole input again"
-        } else if length > width && *records == Records::Lines {
-            "check the layout's `len`s, and set `header_lines` if this is a header"
+        } else if length > width && surplus.iter().all(u8::is_ascii_whitespace) {
+            "check the layout's `len`s, or end it with a field of type null to take up the padding"
         } else {
             "check the layout's `len`s"
         };

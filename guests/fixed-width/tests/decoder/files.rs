@@ -78,7 +78,7 @@ fn a_cut_within_a_character_is_called_a_cut() {
 fn a_long_line_is_rejected_with_its_surplus() {
     let read_long = |surplus: &str| read(&mut lines(), format!("001ab  cd     \n002åäö        {surplus}\n"));
     read_long("extra").assert_one_reject(2, &["has 19 characters", "has 14", "\"extra\""]);
-    read_long(" ").assert_one_reject(2, &["has 15 characters"]);
+    read_long(" ").assert_one_reject(2, &["has 15 characters", "type null"]);
     assert!(read_long(&"x".repeat(5000)).rejects[0].1.len() < 300);
 }
 
@@ -120,6 +120,18 @@ fn header_lines_are_left_out_whatever_they_hold() {
     let read = read(&mut decoder, b"****************\nT\xeftle, longer than any row\r\n\n001ab  cd\n");
     assert_eq!(read, Read { rows: vec![(4, ONE.to_owned())], ..Read::default() });
     assert_says(try_read(&mut decoder, "title\n").unwrap_err(), &["after line 1", "header_lines: 3"]);
+}
+
+#[test]
+fn an_undeclared_header_is_suspected_only_on_the_first_line() {
+    read(&mut lines(), "id a   b\n001\n").assert_one_reject(1, &["header_lines: 1"]);
+    assert!(!read(&mut lines(), "001\nid a   b\n").rejects[0].1.contains("header"));
+}
+
+#[test]
+fn filler_takes_up_any_padding_that_fits() {
+    let mut decoder = open(&[("n", "int", 1), ("rest", "null", 4)], json!({}));
+    assert_eq!(read(&mut decoder, "1\n1  \n1    \n").good_rows(), [r#"{"n":1,"rest":null}"#; 3]);
 }
 
 #[test]

@@ -17,7 +17,7 @@ fn the_schema_keeps_names_types_and_docs() {
     let layout = r#"{"type": "record", "name": "log", "namespace": "com.example", "fields": [
         {"name": "order no.", "doc": "Says \",]\" \\", "type": {"type": "long", "name": "n", "len": 8,},},
         {"name": "större", "type": ["null", {"type": "string", "len": 2}]},
-        {"name": "c", "type": ["int", "null"], "len": 2},
+        {"name": "c", "type": ["int", "null"], "len": 2.0},
         {"name": "d", "type": {"type": ["null", "int"], "logicalType": "date", "len": 10}},
         {"name": "e", "type": {"type": "fixed", "size": 9, "logicalType": "decimal", "precision": 9, "len": 9}},
         {"name": "f", "type": {"type": "long", "logicalType": "local-timestamp-nanos", "len": 29}},
@@ -54,6 +54,7 @@ fn a_bad_field_is_named() {
         (json!("string"), "no `len`"),
         (json!({"len": 3}), "needs a `type`"),
         (json!({"type": "string", "len": 0}), "not 0"),
+        (json!({"type": "string", "len": 1.5}), "not 1.5"),
         (json!({"type": "string", "len": "8"}), "whole number"),
         (json!({"type": "string", "len": u64::MAX}), "whole number"),
         (json!({"type": "string", "len": 1 << 20}), "greatest width"),
