@@ -165,3 +165,10 @@ def test_a_message_over_the_size_limit(cofferdam, kafka, length, config):
 
     assert {json.loads(message.value())["id"] for message in topic.read()} == set(range(10)) - {5}
     assert run.summary["sinks"]["log"]["rejected"] == 1
+
+
+def test_small_messages_pass_a_limit_that_their_batch_exceeds(cofferdam, kafka):
+    topic = kafka.create(config={"max.message.bytes": "20000"})
+    rows = events(range(300), text_length=1000)
+    cofferdam.run({**from_rows(cofferdam.folder, EVENT, rows), "sinks": to_topic(topic, JSON)})
+    assert_same_rows([json.loads(message.value()) for message in topic.read()], rows, "id")

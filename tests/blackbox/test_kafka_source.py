@@ -250,6 +250,31 @@ def test_a_recreated_topic(cofferdam, kafka, registry, serdes, lake, count):
     assert destination.ids() == list(range(10 + count))
 
 
+@pytest.mark.parametrize("loss", ["trimmed", "recreated"])
+def test_a_gap_that_opens_while_running(cofferdam, kafka, registry, serdes, lake, loss):
+    topic = kafka.create()
+    send_events(topic, serdes, range(10))
+    # The session outlasts the freeze, so no new assignment makes the run look at the topic afresh.
+    source = from_topic(topic, registry, properties={"fetch.wait.max.ms": 10})
+    run = cofferdam.start({**source, "sinks": to_files(lake, max_wait="100ms")})
+    run.until(lambda: topic.committed(topic.name) == [10], "the first commit")
+
+    run.signal(signal.SIGSTOP)
+    # Lets the broker answer the fetch that was under way.
+    time.sleep(0.5)
+    if loss == "recreated":
+        topic.delete()
+        topic.create()
+    send_events(topic, serdes, range(10, 40))
+    if loss == "trimmed":
+        topic.trim(before=25)
+    run.signal(signal.SIGCONT)
+
+    run.exits(1).says(topic.name, "on_gap")
+    Destination(cofferdam, registry, lake).read(topic, on_gap="resume")
+    assert_each_once(ids(stored(lake)), [*range(10), *range(25 if loss == "trimmed" else 10, 40)])
+
+
 def test_tombstones_are_counted_or_refused(cofferdam, kafka, registry, serdes):
     topic = kafka.create()
     first, last = serdes.encode(topic.name, EVENT, events(range(2)))

@@ -1,5 +1,6 @@
 """After `kill -9` at random moments and a last full run, no row is lost, and no file holds one twice."""
 
+import gzip
 import random
 import time
 
@@ -72,6 +73,20 @@ def test_file_to_avro_files(cofferdam, lake, long_weblog, rng):
 
     assert Totals.of(stored(lake)) == long_weblog.totals
     assert cofferdam.runs[-1].summary["read"] < long_weblog.totals.rows, "the last run did not resume"
+
+
+def test_compressed_files_to_two_folders(cofferdam, lake, long_weblog, rng):
+    """The sinks commit at different places, so after a kill each must skip what it alone holds."""
+    lines = long_weblog.text.read_bytes().splitlines(keepends=True)
+    for start in range(0, len(lines), 25_000):
+        part = b"".join(lines[start : start + 25_000])
+        (cofferdam.folder / f"weblog-{start}.gz").write_bytes(gzip.compress(part, compresslevel=1))
+    other = cofferdam.folder / "other"
+    sinks = {**to_files(lake, max_rows=500), "other": to_files(other, max_rows=3700)["lake"]}
+    pipeline = {**from_weblog(long_weblog), "source": {"file": {"path": "weblog-*.gz"}}, "sinks": sinks}
+    kill_file_writer(lambda: cofferdam.start(pipeline), lake, long_weblog.totals.rows, "Idnr", rng)
+
+    assert_each_once(ids(stored(other), "Idnr"), range(long_weblog.totals.rows))
 
 
 def test_kafka_to_avro_files(cofferdam, kafka, registry, serdes, lake, rng):

@@ -21,6 +21,7 @@ from blackbox.stages import (
 )
 from harness.registry import UNAVAILABLE, html_page
 from harness.system import LOOPBACK, wait_until
+from harness.weblog import Totals
 
 JSON: dict[str, object] = {"json": {}}
 IMPATIENT_PRODUCER = {"message.timeout.ms": 1000}
@@ -69,29 +70,35 @@ def test_giving_up_on_the_broker_loses_nothing(cofferdam, broker, kafka, registr
     assert_each_once({json.loads(message.value())["id"] for message in target.read()}, range(100))
 
 
-def test_a_service_that_is_down_at_the_start_is_refused(cofferdam, kafka, registry, weblog):
+def test_a_service_that_is_unreachable_at_the_start_is_refused(cofferdam, kafka, weblog):
     topic = kafka.create()
-    registry.fail(UNAVAILABLE)
     # Bound and not listening: the port refuses connections, and nothing else can take it.
     with socket.socket() as reserved:
         reserved.bind((LOOPBACK, 0))
         down = f"{LOOPBACK}:{reserved.getsockname()[1]}"
+        avro = {"avro": {"registry": f"http://{down}"}}
         pipelines = [
-            (down, {**from_topic(topic, brokers=down), "sinks": to_topic(topic)}),
-            (down, {**from_weblog(weblog), "sinks": to_topic(topic, JSON, brokers=down)}),
-            (
-                down,
-                {**from_weblog(weblog), "sinks": to_topic(topic, {"avro": {"registry": f"http://{down}"}})},
-            ),
-            ("503", {**from_weblog(weblog), "sinks": to_topic(topic, {"avro": {"registry": registry.url}})}),
+            {**from_topic(topic, brokers=down), "sinks": to_topic(topic)},
+            {**from_topic(topic), "decode": avro, "sinks": STDOUT},
+            {**from_weblog(weblog), "sinks": to_topic(topic, JSON, brokers=down)},
+            {**from_weblog(weblog), "sinks": to_topic(topic, avro)},
         ]
         # Each waits for some seconds, so they run side by side.
-        runs = [
-            (said, cofferdam.start({**each, "name": f"p{n}"})) for n, (said, each) in enumerate(pipelines)
-        ]
-        for said, run in runs:
-            run.exits(2).says(said)
+        for run in [cofferdam.start({**each, "name": f"p{n}"}) for n, each in enumerate(pipelines)]:
+            run.exits(2).says(down)
     assert topic.ends() == [0]
+
+
+def test_an_encoder_waits_for_a_registry_that_answers_503(cofferdam, kafka, registry, serdes, weblog):
+    topic = kafka.create()
+    registry.fail(UNAVAILABLE)
+    sinks = to_topic(topic, {"avro": {"registry": registry.url}})
+    run = cofferdam.start({**from_weblog(weblog), "sinks": sinks, "on_error": "skip"})
+    run.until(lambda: registry.faults_served >= 4, "retries")
+    registry.recover()
+
+    run.exits(0).says("503")
+    assert Totals.of(map(serdes.value, topic.read())) == weblog.totals
 
 
 @pytest.mark.parametrize(

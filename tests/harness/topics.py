@@ -62,6 +62,8 @@ class Topic:
 
     def is_served(self) -> bool:
         try:
+            # After a restart the admin client keeps the old leader's epoch until it is made to ask again.
+            self._admin.list_topics(self.name, timeout=PATIENCE)
             self.ends()
         except KafkaException:
             return False
