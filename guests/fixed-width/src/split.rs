@@ -64,6 +64,7 @@ impl Splitter for FileSplitter {
         if last {
             body.finish()?;
         }
+        body.close_chunk();
         Ok(std::mem::take(&mut body.chunks))
     }
 }

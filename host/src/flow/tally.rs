@@ -46,6 +46,8 @@ pub struct Tally {
 #[derive(Debug, Default)]
 pub struct SinkTally {
     pub name: String,
+    /// Where it writes, for the summary.
+    pub destination: String,
     /// Counted once they are durable.
     pub written: Counter,
     pub filtered: Counter,

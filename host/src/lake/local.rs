@@ -8,10 +8,12 @@ use std::path::{Path, PathBuf};
 
 use async_trait::async_trait;
 use rustix::fs::{CWD, RenameFlags};
-use tokio::task::spawn_blocking;
+use tokio::task::{JoinHandle, spawn_blocking};
 
 use super::store::{Store, Upload};
 use crate::{Error, Result};
+
+const FLUSH_BYTES: usize = 4 << 20;
 
 pub struct LocalStore {
     root: PathBuf,
@@ -88,13 +90,17 @@ struct LocalUpload {
     path: PathBuf,
     header_bytes: usize,
     kept: bool,
+    /// Bytes appended since the disk was last asked to start writing, and that request.
+    unflushed: usize,
+    flushing: Option<JoinHandle<()>>,
 }
 
 impl LocalUpload {
     fn create(path: PathBuf, header: &[u8]) -> io::Result<Self> {
         create_folder(parent(&path))?;
         let file = File::options().read(true).write(true).create_new(true).open(&path)?;
-        let mut upload = Self { file, path, header_bytes: header.len(), kept: false };
+        let mut upload =
+            Self { file, path, header_bytes: header.len(), kept: false, unflushed: 0, flushing: None };
         upload.file.write_all(header)?;
         Ok(upload)
     }
@@ -125,7 +131,13 @@ impl LocalUpload {
 impl Upload for LocalUpload {
     /// This only copies into the page cache, which is cheaper here than a hand-over to another thread.
     async fn append(&mut self, bytes: &[u8]) -> Result<()> {
-        self.file.write_all(bytes).map_err(Error::io("write", &self.path))
+        self.file.write_all(bytes).map_err(Error::io("write", &self.path))?;
+        self.unflushed += bytes.len();
+        if self.unflushed >= FLUSH_BYTES && self.flushing.as_ref().is_none_or(JoinHandle::is_finished) {
+            let file = self.file.try_clone().map_err(Error::io("write", &self.path))?;
+            (self.unflushed, self.flushing) = (0, Some(spawn_blocking(move || start_writing_out(&file))));
+        }
+        Ok(())
     }
 
     async fn finish(mut self: Box<Self>, header: Vec<u8>) -> Result<()> {
@@ -140,6 +152,13 @@ impl Drop for LocalUpload {
             let _ = fs::remove_file(&self.path);
         }
     }
+}
+
+/// Has the disk work while the file grows, and not only when it is synced. The pages that it has written
+/// are freed for the next ones. This is only advice, so a failure does not matter.
+fn start_writing_out(_file: &File) {
+    #[cfg(target_os = "linux")]
+    let _ = rustix::fs::fadvise(_file, 0, None, rustix::fs::Advice::DontNeed);
 }
 
 fn put_if_absent(path: &Path, content: &[u8]) -> io::Result<()> {

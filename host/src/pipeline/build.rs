@@ -53,8 +53,13 @@ impl Stages {
         };
         let transforms = open_transforms(&mut sandbox, &spec.transform, None).await?;
         let recipe = recipe(spec, decoder.as_deref(), &transforms);
-        let sink_tally =
-            |sink: &SinkSpec| Arc::new(SinkTally { name: sink.name.clone(), ..SinkTally::default() });
+        let sink_tally = |sink: &SinkSpec| {
+            Arc::new(SinkTally {
+                name: sink.name.clone(),
+                destination: sink.destination(),
+                ..SinkTally::default()
+            })
+        };
         let tally =
             Arc::new(Tally { sinks: spec.sinks.iter().map(sink_tally).collect(), ..Tally::default() });
         let (mut outlets, mut sink_logs) = (Vec::new(), Vec::new());

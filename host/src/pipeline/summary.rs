@@ -45,6 +45,8 @@ pub struct Summary {
 #[derive(Debug, Serialize)]
 #[non_exhaustive]
 pub struct SinkSummary {
+    #[serde(skip)]
+    destination: String,
     pub written: u64,
     pub filtered: u64,
     pub rejected: u64,
@@ -59,7 +61,10 @@ impl Summary {
         let sinks = tally.sinks.iter().map(|sink| {
             let (written, filtered, rejected) =
                 (sink.written.get(), sink.filtered.get(), sink.rejected.get());
-            (sink.name.clone(), SinkSummary { written, filtered, rejected })
+            (
+                sink.name.clone(),
+                SinkSummary { destination: sink.destination.clone(), written, filtered, rejected },
+            )
         });
         Self {
             version: 1,
@@ -102,7 +107,7 @@ impl fmt::Display for Summary {
             format!("records, {} ({rate} records/s, {}/s)", size(bytes), size(bytes / seconds)),
         )?;
         for (name, sink) in &self.sinks {
-            line("written", sink.written, format!("to {name}"))?;
+            line("written", sink.written, format!("to {name} ({})", sink.destination))?;
         }
         let sum = |count: fn(&SinkSummary) -> u64| self.sinks.values().map(count).sum::<u64>();
         line("filtered", self.filtered + sum(|sink| sink.filtered), "records".into())?;

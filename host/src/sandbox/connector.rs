@@ -20,7 +20,7 @@ const PACKAGE: &str = "cofferdam:connector/";
 const CONTRACT_VERSION: &str = "0.1.0";
 const MAX_OPTIONS_SCHEMA_BYTES: usize = 1 << 20;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Role {
     Decoder,
     Transform,
@@ -89,6 +89,8 @@ impl Connector {
             let all = [Role::Decoder, Role::Transform, Role::Encoder, Role::Sink];
             roles.extend(all.into_iter().find(|role| Some(role.to_string().as_str()) == name));
         }
+        roles.sort_unstable();
+        capabilities.sort_unstable();
         if roles.is_empty() {
             return Err(refused("it exports no decoder, transform, encoder or sink".to_owned()));
         }

@@ -112,6 +112,17 @@ impl SinkSpec {
         })
     }
 
+    pub fn destination(&self) -> String {
+        match &self.kind {
+            SinkKind::Stdout { .. } => "standard output".to_owned(),
+            SinkKind::Files { prefix, count: 1, .. } => format!("{}0", prefix.display()),
+            SinkKind::Files { prefix, count, .. } => format!("{0}0 to {0}{1}", prefix.display(), count - 1),
+            SinkKind::ObjectStore { folder, .. } => folder.display().to_string(),
+            SinkKind::Kafka { spec, .. } => format!("topic {}", spec.topic),
+            SinkKind::Guest(stage) => stage.connector.name.clone(),
+        }
+    }
+
     /// What `--preview` puts in the place of a pipeline's sinks.
     pub fn preview(place: Place) -> Self {
         let (kind, batch) = (SinkKind::Stdout { encode: None }, BatchSpec::default());

@@ -97,8 +97,9 @@ pub trait Decoder: Sized + 'static {
 /// Finds the chunks of one file. It is the one serial step in reading a file, so keep it near the
 /// speed of `memchr`.
 pub trait Splitter {
-    /// Takes the file's next bytes, and returns the chunks that they complete. With `last` the file
-    /// ends here: the chunks must reach its end, and an error is the verdict on the whole file.
+    /// Takes the file's next bytes, and returns chunks for all the records that they complete, since
+    /// more bytes may be long in coming. With `last` the file ends here: the chunks must reach its end,
+    /// and an error is the verdict on the whole file.
     fn split(&mut self, bytes: &[u8], last: bool) -> Result<Vec<Chunk>>;
 }
 

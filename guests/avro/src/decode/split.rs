@@ -106,6 +106,7 @@ pub struct FileSplitter {
     /// The block being passed: how many of its bytes are still to come, the marker included.
     block_left: usize,
     block_start: u64,
+    block_records: u32,
     position: u64,
     chunk_start: u64,
     chunk_records: u32,
@@ -124,6 +125,7 @@ impl Splitter for FileSplitter {
             self.position += taken as u64;
             if self.block_left == 0 && self.pending.is_empty() {
                 self.block_start = self.position;
+                self.chunk_records += std::mem::take(&mut self.block_records);
                 if self.is_chunk_full() {
                     chunks.push(self.end_chunk());
                 }
@@ -131,9 +133,9 @@ impl Splitter for FileSplitter {
         }
         if last {
             self.check_end()?;
-            if self.position > self.chunk_start {
-                chunks.push(self.end_chunk());
-            }
+        }
+        if self.block_start > self.chunk_start {
+            chunks.push(self.end_chunk());
         }
         Ok(chunks)
     }
@@ -148,6 +150,7 @@ impl FileSplitter {
             header: None,
             block_left: 0,
             block_start: 0,
+            block_records: 0,
             position: 0,
             chunk_start: 0,
             chunk_records: 0,
@@ -193,7 +196,7 @@ impl FileSplitter {
             if records == 0 && content_bytes > empty {
                 return Err(damaged(format!("it claims no records, but holds {content_bytes} bytes")));
             }
-            self.chunk_records += records;
+            self.block_records = records;
             self.block_left = content_bytes + MARKER_BYTES;
         }
         Ok(taken)
@@ -222,14 +225,14 @@ impl FileSplitter {
     }
 
     fn end_chunk(&mut self) -> Chunk {
-        let offset = std::mem::replace(&mut self.chunk_start, self.position);
+        let offset = std::mem::replace(&mut self.chunk_start, self.block_start);
         let records = std::mem::take(&mut self.chunk_records);
         let context =
             self.header.as_ref().filter(|_| records > 0).map(|Header { compression, schema, .. }| {
                 Context { offset, compression: *compression, schema }.to_bytes()
             });
         Chunk {
-            bytes: (self.position - offset) as u32,
+            bytes: (self.block_start - offset) as u32,
             records,
             first_line: None,
             context: context.unwrap_or_default(),

@@ -94,8 +94,9 @@ impl FileSource {
         let (mut pending, mut hasher) = (BytesMut::new(), XxHash3_128::new());
         let (mut offset, mut bytes) = (0, 0);
         loop {
-            let Some(fresh) = feed.stop.run_until_cancelled(input.fill(&mut pending, chunk_bytes)).await
-            else {
+            // With what is left over, one read makes one chunk.
+            let wanted = chunk_bytes - pending.len().min(chunk_bytes / 2);
+            let Some(fresh) = feed.stop.run_until_cancelled(input.fill(&mut pending, wanted)).await else {
                 return Ok(false);
             };
             let (fresh, progress) = (fresh?, self.progress(pending.len()));

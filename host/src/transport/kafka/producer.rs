@@ -5,6 +5,8 @@ use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use rdkafka::admin::{AdminClient, AdminOptions, ResourceSpecifier};
+use rdkafka::client::DefaultClientContext;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::message::{DeliveryResult, Header, OwnedHeaders};
@@ -16,6 +18,10 @@ use super::client::{self, Complaints};
 use super::outgoing::Outgoing;
 use crate::spec::KafkaSinkSpec;
 use crate::{Error, Result};
+
+const SIZE_LIMIT: &str = "message.max.bytes";
+/// From librdkafka's default to the brokers'.
+const USUAL_LIMITS: std::ops::RangeInclusive<usize> = 1_000_000..=1_048_588;
 
 /// The messages that were not delivered, each with its reason.
 pub type Failures = Vec<(u32, Code)>;
@@ -78,13 +84,28 @@ impl ProducerContext for Reports {
 
 impl Producer {
     /// Blocks until the brokers have described the topic.
-    pub fn connect(spec: &KafkaSinkSpec, config: &ClientConfig) -> Result<Self> {
-        let inner: ThreadedProducer<Reports> = config
-            .create_with_context(Reports::default())
-            .map_err(|error| client::creation_failed(&spec.cluster, error))?;
+    pub fn connect(spec: &KafkaSinkSpec, mut config: ClientConfig) -> Result<Self> {
+        let refused = |error| client::creation_failed(&spec.cluster, error);
+        let create = |config: &ClientConfig| {
+            config.create_with_context::<_, ThreadedProducer<_>>(Reports::default()).map_err(refused)
+        };
+        let mut inner = create(&config)?;
         let partition_count =
             inner.context().complaints.partitions(inner.client(), &spec.cluster, &spec.topic, || ())?;
+        // Requests must fit the topic's limit, or every one of them is refused and sent again piecemeal.
+        if config.get(SIZE_LIMIT).is_none()
+            && let Some(limit) =
+                topic_size_limit(&config, &spec.topic).filter(|limit| !USUAL_LIMITS.contains(limit))
+        {
+            inner = create(config.set(SIZE_LIMIT, limit.clamp(1000, 1_000_000_000).to_string()))?;
+            inner.context().complaints.speak_up();
+        }
         Ok(Self { inner, topic: spec.topic.clone(), partition_count, next_flight: AtomicU32::new(0) })
+    }
+
+    /// Whether every message that was sent has been reported.
+    pub fn is_idle(&self) -> bool {
+        self.inner.context().flights.lock().is_empty()
     }
 
     pub fn outage(&self) -> Error {
@@ -155,4 +176,15 @@ impl Producer {
             delivery_opaque: tag,
         }
     }
+}
+
+/// `None` if the brokers do not say, as when this client may write the topic but not describe it.
+fn topic_size_limit(config: &ClientConfig, topic: &str) -> Option<usize> {
+    let admin: AdminClient<DefaultClientContext> = config.create().ok()?;
+    let options = AdminOptions::new().request_timeout(Some(Duration::from_secs(2)));
+    let described =
+        futures::executor::block_on(admin.describe_configs([&ResourceSpecifier::Topic(topic)], &options));
+    // Dropping it waits for its polling thread.
+    std::thread::spawn(move || drop(admin));
+    described.ok()?.pop()?.ok()?.get("max.message.bytes")?.value.as_ref()?.parse().ok()
 }

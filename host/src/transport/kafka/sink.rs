@@ -27,6 +27,8 @@ pub struct KafkaSink {
     config: ClientConfig,
     producer: OnceLock<Producer>,
     retry: Retry,
+    /// Held while messages are queued, and for as long as one must travel alone.
+    sending: tokio::sync::Mutex<()>,
 }
 
 /// A batch that is on its way.
@@ -66,32 +68,64 @@ impl KafkaSink {
                 .error(format!("librdkafka refuses this sink's `batch`: {why}"))
                 .into());
         }
-        Ok(Self { packer, config, producer: OnceLock::new(), retry })
+        Ok(Self { packer, config, producer: OnceLock::new(), retry, sending: Default::default() })
     }
 
     fn producer(&self) -> Result<&Producer> {
         self.producer.get().ok_or_else(|| Error::Internal("the Kafka sink was not connected".into()))
     }
 
-    /// Waits for a batch's reports, and sends again what an outage kept out.
+    /// Waits for a batch's reports, and finds out which messages Kafka will never take.
     async fn follow(
         self: Arc<Self>,
         sent: Sent,
         tally: Arc<SinkTally>,
         rejections: Rejections,
     ) -> Result<()> {
-        let Sent { outgoing, partition, mut reply, span, ticket } = sent;
-        let (producer, mut backoff, mut rejects) = (self.producer()?, self.retry.backoff(), Vec::new());
+        let Sent { outgoing, partition, reply, span, ticket } = sent;
+        let suspects = self.outlast_outages(&outgoing, partition, reply).await?;
+        let mut rejects = Vec::new();
+        if !suspects.is_empty() {
+            // A broker condemns a whole request for one message, so each must fail on its own.
+            let _alone = self.sending.lock().await;
+            let producer = self.producer()?;
+            while !producer.is_idle() {
+                tokio::time::sleep(Duration::from_millis(2)).await;
+            }
+            for (index, _) in suspects {
+                let reply = producer.send(&outgoing, &[index], partition).await;
+                for (_, code) in self.outlast_outages(&outgoing, partition, reply).await? {
+                    let bytes = outgoing.messages.values.range(index as usize).len();
+                    rejects.push(Reject::new(
+                        index as usize,
+                        format!("Kafka refuses this message of {bytes} bytes: {code}"),
+                    ));
+                }
+            }
+        }
+        tally.written.add(outgoing.origins.len() - rejects.len());
+        rejections.handle(&format!("sink `{}`", tally.name), &span, &outgoing.origins, rejects)?;
+        ticket.acknowledge();
+        Ok(())
+    }
+
+    /// Sends again what an outage kept out. Gives, in order, the messages refused for their content.
+    async fn outlast_outages(
+        &self,
+        outgoing: &Outgoing,
+        partition: Option<i32>,
+        mut reply: oneshot::Receiver<Failures>,
+    ) -> Result<Failures> {
+        let (producer, mut backoff, mut refused) = (self.producer()?, self.retry.backoff(), Vec::new());
         loop {
             let (mut again, mut outage) = (Vec::new(), None);
             for (index, code) in self.reports(reply, &backoff).await? {
                 match code {
-                    Code::MessageSizeTooLarge | Code::InvalidRecord | Code::InvalidTimestamp => {
-                        let bytes = outgoing.messages.values.range(index as usize).len();
-                        rejects.push(Reject::new(
-                            index as usize,
-                            format!("Kafka refuses this message of {bytes} bytes: {code}"),
-                        ));
+                    Code::MessageSizeTooLarge
+                    | Code::MessageBatchTooLarge
+                    | Code::InvalidRecord
+                    | Code::InvalidTimestamp => {
+                        refused.push((index, code));
                     }
                     Code::MessageTimedOut
                     | Code::RequestTimedOut
@@ -112,17 +146,16 @@ impl KafkaSink {
                     }
                 }
             }
-            let Some(code) = outage else { break };
+            let Some(code) = outage else {
+                refused.sort_unstable_by_key(|(index, _)| *index);
+                return Ok(refused);
+            };
             backoff
                 .wait(Error::Outage(format!("Kafka did not take {} messages: {code}", again.len())))
                 .await?;
             again.sort_unstable();
-            reply = producer.send(&outgoing, &again, partition).await;
+            reply = producer.send(outgoing, &again, partition).await;
         }
-        tally.written.add(outgoing.origins.len() - rejects.len());
-        rejections.handle(&format!("sink `{}`", tally.name), &span, &outgoing.origins, rejects)?;
-        ticket.acknowledge();
-        Ok(())
     }
 
     async fn reports(&self, mut reply: oneshot::Receiver<Failures>, backoff: &Backoff) -> Result<Failures> {
@@ -150,7 +183,7 @@ impl Sink for KafkaSink {
         if read_only {
             config.set("allow.auto.create.topics", "false");
         }
-        let producer = spawn_blocking(move || Producer::connect(&spec, &config)).await??;
+        let producer = spawn_blocking(move || Producer::connect(&spec, config)).await??;
         self.producer.get_or_init(|| producer);
         Ok(())
     }
@@ -183,7 +216,9 @@ impl Sink for KafkaSink {
                     .then(|| turns.next())
                     .flatten();
                 let all: Vec<u32> = (0..outgoing.origins.len() as u32).collect();
+                let turn = self.sending.lock().await;
                 let reply = producer.send(&outgoing, &all, partition).await;
+                drop(turn);
                 let sent = Sent { outgoing, partition, reply, span: span.clone(), ticket: ticket.clone() };
                 in_flight.spawn(self.clone().follow(sent, inbox.tally.clone(), inbox.rejections.clone()));
             }

@@ -1,1 +1,269 @@
+//! A connector in all four roles that misbehaves as its `fault` option says, and else does honest work.
+//! As a decoder it turns each message into a row with the column `line`.
 
+use std::sync::Arc;
+
+use cofferdam_sdk::host::{self, Level};
+use cofferdam_sdk::{
+    Batch, Block, Chunk, DataType, Decoder, Description, Encoder, Error, Field, Kind, Messages, Outcome,
+    Payload, Planned, Receipt, Reject, Result, Rows, Schema, Shape, Sink, SourceRange, Splitter, Target,
+    Transform,
+};
+
+#[derive(Clone, Copy, Default, PartialEq, serde::Deserialize, schemars::JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Fault {
+    #[default]
+    None,
+    /// Rows where it planned text, or bytes that are not JSON under that label.
+    WrongKind,
+    WrongSchema,
+    BadUtf8,
+    BadOffsets,
+    DropRow,
+    /// Lists a record as skipped, though it does not declare that it filters.
+    SkipRow,
+    RejectRow,
+    /// Encodes other values than it was given.
+    AlterValues,
+    /// As a splitter, leaves the file's end out of every chunk.
+    LoseTail,
+    Spin,
+    Leak,
+    Panic,
+    /// Panics at an instance's third call, whatever it is given.
+    WearOut,
+    /// Floods the log with terminal escapes.
+    Shout,
+}
+
+#[derive(serde::Deserialize, schemars::JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Options {
+    #[serde(default)]
+    fault: Fault,
+    /// Misbehave only in a batch that has this line.
+    on: Option<String>,
+}
+
+pub struct Unruly {
+    options: Options,
+    calls: u32,
+}
+
+fn schema(column: &str) -> Arc<Schema> {
+    Arc::new(Schema::new(vec![Field::new(column, DataType::Text)]))
+}
+
+/// The messages, or the first column.
+fn lines(input: &Payload) -> Messages {
+    input
+        .content()
+        .cloned()
+        .unwrap_or_else(|rows| Messages { values: rows.columns[0].clone(), ..Messages::default() })
+}
+
+impl Unruly {
+    fn new(options: Options) -> Result<Self> {
+        Ok(Self { options, calls: 0 })
+    }
+
+    /// Commits the faults that need no output. Gives the fault that is due, and the record to aim it at.
+    fn misbehave(&mut self, input: &Messages) -> (Fault, usize) {
+        self.calls += 1;
+        let on = self.options.on.as_ref().map(String::as_bytes);
+        let Some(index) = input.iter().position(|line| on.is_none() || line == on) else {
+            return (Fault::None, 0);
+        };
+        match self.options.fault {
+            Fault::Spin => loop {
+                std::hint::black_box(());
+            },
+            Fault::Leak => loop {
+                std::hint::black_box(vec![1_u8; 1 << 20]).leak();
+            },
+            Fault::Panic => panic!("this line is too much for me"),
+            Fault::WearOut if self.calls == 3 => panic!("worn out"),
+            Fault::Shout => (0..1000).for_each(|_| host::log(Level::Warn, "\x1b[2Jloud\nerror: forged")),
+            _ => {}
+        }
+        (self.options.fault, index)
+    }
+
+    fn rows(&mut self, input: &Messages) -> Outcome {
+        let (fault, index) = self.misbehave(input);
+        let mut outcome = Outcome::default();
+        let mut origins: Vec<u32> = (0..input.len() as u32).collect();
+        if matches!(fault, Fault::DropRow | Fault::SkipRow | Fault::RejectRow) {
+            origins.remove(index);
+        }
+        let mut rows =
+            Rows { schema: schema("line"), len: origins.len(), columns: vec![input.take(&origins).values] };
+        match fault {
+            Fault::SkipRow => outcome.skipped.push(index as u32),
+            Fault::RejectRow => {
+                outcome.rejects.push(Reject::new(index, "it is not to my taste").in_column("line"))
+            }
+            Fault::WrongSchema => rows.schema = schema("other"),
+            Fault::BadUtf8 => rows.columns[0].values[0] = 0xff,
+            Fault::BadOffsets => rows.columns[0].offsets[1] = u32::MAX,
+            _ => {}
+        }
+        let payload =
+            if fault == Fault::WrongKind { Payload::Text(input.clone()) } else { Payload::Rows(rows) };
+        outcome.batches.push(Batch { payload, origins });
+        outcome
+    }
+
+    /// Each line as a JSON string.
+    fn quoted(&mut self, input: &Payload) -> (Fault, Messages) {
+        let lines = lines(input);
+        let (fault, _) = self.misbehave(&lines);
+        let quote = |line: &[u8]| match fault {
+            Fault::WrongKind => line.to_vec(),
+            Fault::AlterValues => b"\"altered\"".to_vec(),
+            _ => [b"\"", line, b"\""].concat(),
+        };
+        (fault, lines.iter().flatten().map(quote).collect())
+    }
+}
+
+fn description() -> Description {
+    Description::new("unruly", "1.0.0", "Misbehaves on request")
+}
+
+impl Decoder for Unruly {
+    type Options = Options;
+
+    fn describe() -> Description {
+        description()
+    }
+
+    fn open(options: Options) -> Result<Self> {
+        Self::new(options)
+    }
+
+    fn schema(&self) -> Option<Arc<Schema>> {
+        Some(schema("line"))
+    }
+
+    fn decode(&mut self, input: &Messages) -> Result<Outcome> {
+        let unquote = |line: &'_ [u8]| line.iter().copied().filter(|&byte| byte != b'"').collect::<Vec<u8>>();
+        Ok(self.rows(&input.iter().flatten().map(unquote).collect()))
+    }
+
+    fn splitter(&self, _: usize) -> Result<Box<dyn Splitter>> {
+        Ok(Box::new(LineSplitter { loses_tail: self.options.fault == Fault::LoseTail, tail: 0 }))
+    }
+
+    fn decode_chunk(&mut self, _: &Chunk, bytes: &[u8]) -> Result<Outcome> {
+        self.decode(&bytes[..bytes.len() - 1].split(|&byte| byte == b'\n').collect())
+    }
+}
+
+struct LineSplitter {
+    loses_tail: bool,
+    tail: usize,
+}
+
+impl Splitter for LineSplitter {
+    fn split(&mut self, bytes: &[u8], last: bool) -> Result<Vec<Chunk>> {
+        if last && self.tail > 0 && !self.loses_tail {
+            return Err(Error::bad_record("the last line has no end"));
+        }
+        let Some(end) = bytes.iter().rposition(|&byte| byte == b'\n') else {
+            self.tail += bytes.len();
+            return Ok(Vec::new());
+        };
+        let length = std::mem::replace(&mut self.tail, bytes.len() - end - 1) + end + 1;
+        let records = bytes.iter().filter(|&&byte| byte == b'\n').count() as u32;
+        Ok(vec![Chunk { bytes: length as u32, records, ..Chunk::default() }])
+    }
+}
+
+impl Transform for Unruly {
+    type Options = Options;
+    type Plan = ();
+
+    fn describe() -> Description {
+        description().accepts(&[Kind::Raw, Kind::Rows]).produces(&[Kind::Rows, Kind::Text])
+    }
+
+    fn open(options: Options) -> Result<Self> {
+        Self::new(options)
+    }
+
+    fn plan(&mut self, input: &Shape) -> Result<((), Shape)> {
+        match input {
+            Shape::Rows(rows) if rows.fields[0].data_type != DataType::Text => {
+                Err(Error::fatal("the first column must be text"))
+            }
+            _ => Ok(((), Shape::Rows(schema("line")))),
+        }
+    }
+
+    fn apply(&mut self, _: &mut (), input: Payload) -> Result<Outcome> {
+        Ok(self.rows(&lines(&input)))
+    }
+}
+
+impl Encoder for Unruly {
+    type Options = Options;
+    type Plan = ();
+
+    fn describe() -> Description {
+        description().produces(&[Kind::Json])
+    }
+
+    fn open(options: Options, _: Target) -> Result<Self> {
+        Self::new(options)
+    }
+
+    fn plan(&mut self, _: &Shape) -> Result<((), Planned)> {
+        Ok(((), Planned { output: Shape::Json, reader_options: Some(serde_json::json!({})) }))
+    }
+
+    fn encode_messages(&mut self, _: &mut (), input: &Payload) -> Result<Outcome> {
+        Ok(Batch::one_to_one(Payload::Json(self.quoted(input).1)).into())
+    }
+
+    fn encode_block(&mut self, _: &mut (), input: &Payload, _: &[u8; 16]) -> Result<Block> {
+        let (fault, quoted) = self.quoted(input);
+        let kept = quoted.iter().flatten().skip(usize::from(fault == Fault::DropRow));
+        let bytes = kept.flat_map(|line| [line, b"\n"].concat()).collect();
+        Ok(Block { bytes, records: input.len() as u32, rejects: Vec::new() })
+    }
+}
+
+/// Sends nothing anywhere, and claims to have.
+impl Sink for Unruly {
+    type Options = Options;
+    type Write = u32;
+
+    fn describe() -> Description {
+        description().accepts(&[Kind::Raw, Kind::Rows])
+    }
+
+    fn open(options: Options) -> Result<Self> {
+        Self::new(options)
+    }
+
+    fn begin(&mut self, _: Vec<SourceRange>, _: String) -> Result<u32> {
+        Ok(0)
+    }
+
+    fn push(&mut self, count: &mut u32, input: Payload) -> Result<()> {
+        let (fault, _) = self.misbehave(&lines(&input));
+        *count += input.len() as u32 - u32::from(fault == Fault::DropRow);
+        Ok(())
+    }
+
+    fn finish(&mut self, written: u32) -> Result<Receipt> {
+        Ok(Receipt { written, rejects: Vec::new() })
+    }
+}
+
+cofferdam_sdk::export_decoder!(Unruly);
+cofferdam_sdk::export_transform!(Unruly);
+cofferdam_sdk::export_encoder!(Unruly);
+cofferdam_sdk::export_sink!(Unruly);

@@ -1,0 +1,116 @@
+//! The commands around `run`, and the pipelines in `configs/`.
+
+use std::io::{BufRead, BufReader};
+
+use crate::project::*;
+use crate::server::Server;
+
+#[test]
+fn the_quickstart_writes_avro_that_cat_prints() {
+    let project = Project::new();
+    for name in ["quickstart.yaml", "data/orders.txt", "data/orders.avsc"] {
+        project.write(name, std::fs::read(repository().join("configs").join(name)).unwrap());
+    }
+    project.cofferdam(&["run", "quickstart.yaml"]).exits(0, &["written", "200", "out/orders"]);
+    assert_eq!(project.ids("out/orders/*.avro"), Vec::from_iter(10_001..10_201));
+    let printed = project.cofferdam(&["cat", "out/orders"]).succeeds().stdout;
+    assert_eq!(
+        printed,
+        project.cofferdam(&["run", "quickstart.yaml", "--preview", "1000"]).succeeds().stdout
+    );
+    assert_eq!(printed.lines().count(), 200);
+    project.cofferdam(&["cat", "data/orders.txt"]).exits(1, &["data/orders.txt", "Avro"]);
+}
+
+#[test]
+fn every_sample_pipeline_passes_check() {
+    let samples: Vec<_> = glob::glob(repository().join("configs/*.yaml").to_str().unwrap())
+        .unwrap()
+        .map(Result::unwrap)
+        .collect();
+    assert!(samples.len() >= 3);
+    for sample in samples {
+        Project::new().cofferdam(&["check", sample.to_str().unwrap()]).succeeds().never_says("warning");
+    }
+}
+
+#[test]
+fn check_prints_each_payload_type_without_the_network() {
+    let server = Server::new(|_, _| 500);
+    let (url, address) = (&server.url, server.url.trim_start_matches("http://"));
+    let sink = |key| {
+        format!(
+            "sinks: {{ log: {{ kafka: {{ brokers: '{address}', topic: t, key: {key} }}, encode: {{ avro: {{ registry: '{url}' }} }} }} }}"
+        )
+    };
+    let project = Project::with("", &[FIXED_SOURCE, &sink("id")]);
+    let printed = project.cofferdam(&["check", "pipeline.yaml"]).succeeds().stdout;
+    let lines: Vec<&str> = printed.lines().collect();
+    assert!(
+        lines[0].ends_with("raw")
+            && lines[1].ends_with("rows(id: int64, text: text)")
+            && lines[2].contains("--connect"),
+        "{printed}"
+    );
+    project.pipeline(&[FIXED_SOURCE, &sink("txt")]);
+    project.cofferdam(&["check", "pipeline.yaml"]).exits(2, &["line 3", "did you mean `text`?"]);
+    assert!(server.seen().is_empty() && !project.path(".cofferdam").exists());
+}
+
+#[test]
+fn connectors_are_listed_and_inspected() {
+    let project = Project::new();
+    project.write("connectors/broken.wasm", "text");
+    let list = project.cofferdam(&["connector", "list"]).succeeds().stdout;
+    let line = |name: &str| list.lines().find(|line| line.starts_with(name)).unwrap_or_default();
+    assert!(line("avro").contains("decoder, encoder") && line("avro").contains("built-in"), "{list}");
+    assert!(
+        line("http_probe").contains("connectors/http_probe.wasm") && line("broken").contains("unusable"),
+        "{list}"
+    );
+
+    let probe = project.cofferdam(&["connector", "inspect", "connectors/http_probe.wasm"]).succeeds().stdout;
+    assert!(probe.lines().any(|line| line.contains("capabilities") && line.contains("http")), "{probe}");
+    let fixed = project.cofferdam(&["connector", "inspect", "fixed_width"]).succeeds().stdout;
+    assert!(fixed.contains("layout: file, required") && !fixed.contains("http"), "{fixed}");
+    project.cofferdam(&["connector", "inspect", "avor"]).exits(2, &["did you mean `avro`?"]);
+}
+
+#[test]
+fn only_what_is_used_is_compiled_and_only_once() {
+    let project = Project::with("one\n", &[LINES_SOURCE, "sinks: { out: { unruly: {} } }"]);
+    let check = || {
+        let mut command = project.command(&["check", "pipeline.yaml", "--verbose"]);
+        Running::start(command.env("COFFERDAM_CACHE_DIR", project.path("cache"))).finish()
+    };
+    check().exits(0, &["compiled connectors/unruly.wasm"]).never_says("http_probe").never_says("built-in");
+    check().exits(0, &["the cache has connectors/unruly.wasm"]);
+    for entry in project.files("cache/**/*").into_iter().filter(|path| path.is_file()) {
+        std::fs::write(entry, "damaged").unwrap();
+    }
+    check().exits(0, &["compiled connectors/unruly.wasm"]);
+}
+
+#[test]
+fn shred_leaves_its_files_in_order_or_not_at_all() {
+    let project = Project::with(fixed_rows(0..9000), &[]);
+    let shred = || project.cofferdam(&["shred", "out/part", "", "layout.avsc", "1", "t", "3", "in.txt"]);
+    shred().succeeds();
+    assert!((0..3).all(|number| project.ids(&format!("out/part{number}")).len() > 2000));
+    project.write("in.txt", fixed_rows(0..5000) + "mistyped\n");
+    shred().exits(1, &["line 5001"]);
+    assert_eq!(project.files("out/*").len(), 3);
+    assert!(project.ids("out/part?") == Vec::from_iter(0..9000));
+    project.write("in.txt", "");
+    shred().succeeds();
+    assert!(project.ids("out/part?").is_empty() && !project.path(".cofferdam").exists());
+}
+
+#[test]
+fn a_reader_that_leaves_early_is_no_failure() {
+    let project = Project::with(fixed_rows(0..100_000), &[FIXED_SOURCE, PRINT]);
+    let mut running = project.start(&[]);
+    let first = BufReader::new(running.child().stdout.take().unwrap()).lines().next();
+    assert_eq!(first.unwrap().unwrap(), r#"{"id":0,"text":"row 0"}"#);
+    running.finish().succeeds().never_says("error");
+}

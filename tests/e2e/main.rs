@@ -1,0 +1,10 @@
+//! Tests of the real binary with real components. They need no server but their own.
+
+mod commands;
+mod delivery;
+mod http;
+mod invariants;
+mod pipeline_files;
+mod project;
+mod second_run;
+mod server;
