@@ -71,6 +71,9 @@ def compare(
         Job(RUN, options.binary, 2, weblog, cluster).sample(check=False)
     for repeat in range(1, options.repeats + 1):
         for job in jobs:
+            # On the large file the peer alone would take longer than all the rest.
+            if job.program == SHREDDER and rows > options.rows and repeat > 1:
+                continue
             job.sample(check=repeat == 1 and not options.unchecked)
             say(f"round {repeat}: {job.program}, threads {job.threads}: {job.samples[-1].wall_seconds:.2f} s")
     title = f"To {'Kafka' if cluster else 'files'}: {rows:,} rows, {weblog.text.stat().st_size / 1e6:,.0f} MB"

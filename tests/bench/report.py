@@ -21,6 +21,8 @@ def machine() -> str:
 def spread(values: Iterable[float], digits: int) -> str:
     """The median, then the lowest and the highest."""
     ordered = sorted(values)
+    if len(ordered) == 1:
+        return f"{ordered[0]:.{digits}f}"
     return f"{median(ordered):.{digits}f} ({ordered[0]:.{digits}f}–{ordered[-1]:.{digits}f})"
 
 
@@ -35,7 +37,7 @@ def table(jobs: list[Job]) -> str:
         megabytes = job.weblog.text.stat().st_size / 1e6
         against_peer = against_one = ""
         if (peer := by_key.get((SHREDDER, job.threads))) and peer is not job:
-            pairs = zip(peer.samples, job.samples, strict=True)
+            pairs = zip(peer.samples, job.samples, strict=False)
             against_peer = spread((theirs.cpu_seconds / ours.cpu_seconds for theirs, ours in pairs), 2)
         if (single := by_key.get((job.program, 1))) and single is not job:
             pairs = zip(single.samples, job.samples, strict=True)

@@ -2,6 +2,11 @@
 
 import io
 import json
+import multiprocessing
+import os
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -23,12 +28,18 @@ def _without_logical_types(schema: Any) -> Any:
 
 
 def of_files(paths: list[Path]) -> Totals:
+    shares = os.cpu_count() or 1
+    with ProcessPoolExecutor(shares, multiprocessing.get_context("spawn")) as pool:
+        return sum(pool.map(partial(_of_blocks, paths, shares), range(shares)), Totals())
+
+
+def _of_blocks(paths: list[Path], shares: int, share: int) -> Totals:
     totals = Totals()
     for path in paths:
         with path.open("rb") as file:
             blocks = fastavro.block_reader(file)
             schema = _without_logical_types(blocks.writer_schema)
-            for block in blocks:
+            for block in islice(blocks, share, None, shares):
                 block.writer_schema = schema
                 totals += Totals.of(block)
     return totals
