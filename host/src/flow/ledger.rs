@@ -1,11 +1,14 @@
 //! The acknowledgement ledger: the only way in which a source's position advances.
 
 use std::collections::VecDeque;
+use std::fmt::Debug;
 use std::sync::Arc;
 
+use async_trait::async_trait;
 use parking_lot::Mutex;
 
 use super::{Partition, Position};
+use crate::Result;
 
 /// One reading of one partition, from where it was resumed until it ends or is taken away.
 #[derive(Debug)]
@@ -13,7 +16,16 @@ pub struct Lease {
     pub partition: Partition,
     /// For each sink, the offset below which it holds every record already.
     pub held: Vec<u64>,
+    pub witness: Option<Arc<dyn Witness>>,
     ledger: Mutex<Ledger>,
+}
+
+/// For a source that can be replaced under its name while it is read.
+#[async_trait]
+pub trait Witness: Debug + Send + Sync {
+    /// Fails if what was read so far may have come from a successor. A sink that promises each record
+    /// once asks before it commits.
+    async fn confirm(&self) -> Result<()>;
 }
 
 /// The ranges in flight, in order.
@@ -28,8 +40,8 @@ struct Ledger {
 }
 
 impl Lease {
-    pub fn new(partition: Partition, held: Vec<u64>) -> Arc<Self> {
-        Arc::new(Self { partition, held, ledger: Mutex::default() })
+    pub fn new(partition: Partition, held: Vec<u64>, witness: Option<Arc<dyn Witness>>) -> Arc<Self> {
+        Arc::new(Self { partition, held, witness, ledger: Mutex::default() })
     }
 
     /// Where reading must begin for every sink to get all that it lacks.
@@ -90,7 +102,7 @@ mod tests {
     #[test]
     fn the_position_is_the_end_of_the_longest_acknowledged_prefix() {
         for seed in 0..200 {
-            let lease = Lease::new(Partition::Topic("t".into(), 0), vec![0, 0]);
+            let lease = Lease::new(Partition::Topic("t".into(), 0), vec![0, 0], None);
             let mut tickets = Vec::new();
             for offset in 1..=8 {
                 let ticket = lease.enter(Position { offset, ..Position::default() });
@@ -109,7 +121,7 @@ mod tests {
 
     #[test]
     fn a_dropped_ticket_is_no_acknowledgement() {
-        let lease = Lease::new(Partition::File("f".into()), vec![0]);
+        let lease = Lease::new(Partition::File("f".into()), vec![0], None);
         drop(lease.enter(Position { offset: 1, ..Position::default() }));
         lease.enter(Position { offset: 2, ..Position::default() }).acknowledge();
         assert_eq!(lease.position(), None);

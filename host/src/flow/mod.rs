@@ -8,7 +8,7 @@ mod source;
 mod span;
 mod tally;
 
-pub use ledger::{Lease, Ticket};
+pub use ledger::{Lease, Ticket, Witness};
 pub use position::{FileMark, Partition, Position, Stamp};
 pub use sink::{Awaited, Delivery, Ending, Inbox, Mail, Packed, Sink};
 pub use source::{Content, Feed, Item, Source, Unit};

@@ -5,15 +5,15 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind, Seek, SeekFrom, Write};
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use async_trait::async_trait;
 use rustix::fs::{CWD, RenameFlags};
-use tokio::task::{JoinHandle, spawn_blocking};
+use tokio::task::spawn_blocking;
 
+use super::spool::Spool;
 use super::store::{Store, Upload};
 use crate::{Error, Result};
-
-const FLUSH_BYTES: usize = 4 << 20;
 
 pub struct LocalStore {
     root: PathBuf,
@@ -77,46 +77,63 @@ impl Store for LocalStore {
 
     async fn upload(&self, path: &str, header: Vec<u8>) -> Result<Box<dyn Upload>> {
         let path = self.root.join(path);
-        spawn_blocking(move || {
-            let upload = LocalUpload::create(path.clone(), &header).map_err(Error::io("create", &path))?;
-            Ok(Box::new(upload) as Box<dyn Upload>)
-        })
-        .await?
+        let draft =
+            spawn_blocking(move || Draft::create(path.clone()).map_err(Error::io("create", &path))).await??;
+        let mut upload =
+            LocalUpload { spool: Spool::new(draft.file.clone()), draft, header_bytes: header.len() };
+        upload.append(&header).await?;
+        Ok(Box::new(upload))
     }
 }
 
 struct LocalUpload {
-    file: File,
-    path: PathBuf,
+    draft: Draft,
+    spool: Spool,
     header_bytes: usize,
-    kept: bool,
-    /// Bytes appended since the disk was last asked to start writing, and that request.
-    unflushed: usize,
-    flushing: Option<JoinHandle<()>>,
 }
 
-impl LocalUpload {
-    fn create(path: PathBuf, header: &[u8]) -> io::Result<Self> {
+#[async_trait]
+impl Upload for LocalUpload {
+    async fn append(&mut self, bytes: &[u8]) -> Result<()> {
+        self.spool.append(bytes).await.map_err(Error::io("write", &self.draft.path))
+    }
+
+    async fn finish(self: Box<Self>, header: Vec<u8>) -> Result<()> {
+        let Self { mut draft, spool, header_bytes } = *self;
+        spool.end().await.map_err(Error::io("write", &draft.path))?;
+        spawn_blocking(move || draft.keep(header_bytes, &header).map_err(Error::io("finish", &draft.path)))
+            .await?
+    }
+}
+
+/// A new file, which is deleted unless it is kept.
+struct Draft {
+    file: Arc<File>,
+    path: PathBuf,
+    kept: bool,
+}
+
+impl Draft {
+    fn create(path: PathBuf) -> io::Result<Self> {
         create_folder(parent(&path))?;
-        let file = File::options().read(true).write(true).create_new(true).open(&path)?;
-        let mut upload =
-            Self { file, path, header_bytes: header.len(), kept: false, unflushed: 0, flushing: None };
-        upload.file.write_all(header)?;
-        Ok(upload)
+        Ok(Self { file: Arc::new(File::create_new(&path)?), path, kept: false })
     }
 
-    /// A draft beside `path`, whose name starts as its does.
-    fn draft(path: &Path, header: &[u8]) -> io::Result<Self> {
-        Self::create(path.with_added_extension(format!("{:016x}.tmp", fastrand::u64(..))), header)
+    /// One whose name starts as that of `path` does.
+    fn beside(path: &Path, content: &[u8]) -> io::Result<Self> {
+        let mut draft = Self::create(path.with_added_extension(format!("{:016x}.tmp", fastrand::u64(..))))?;
+        draft.file.write_all(content)?;
+        Ok(draft)
     }
 
-    fn finish_blocking(&mut self, header: &[u8]) -> io::Result<()> {
-        if header.len() == self.header_bytes {
+    /// Replaces the file's header, and makes it durable.
+    fn keep(&mut self, old_header_bytes: usize, header: &[u8]) -> io::Result<()> {
+        if header.len() == old_header_bytes {
             self.file.write_all_at(header, 0)?;
             self.file.sync_all()?;
         } else {
-            let mut copy = Self::draft(&self.path, header)?;
-            self.file.seek(SeekFrom::Start(self.header_bytes as u64))?;
+            let mut copy = Self::beside(&self.path, header)?;
+            self.file.seek(SeekFrom::Start(old_header_bytes as u64))?;
             io::copy(&mut self.file, &mut copy.file)?;
             copy.file.sync_all()?;
             fs::rename(&copy.path, &self.path)?;
@@ -127,25 +144,7 @@ impl LocalUpload {
     }
 }
 
-#[async_trait]
-impl Upload for LocalUpload {
-    /// This only copies into the page cache, which is cheaper here than a hand-over to another thread.
-    async fn append(&mut self, bytes: &[u8]) -> Result<()> {
-        self.file.write_all(bytes).map_err(Error::io("write", &self.path))?;
-        self.unflushed += bytes.len();
-        if self.unflushed >= FLUSH_BYTES && self.flushing.as_ref().is_none_or(JoinHandle::is_finished) {
-            let file = self.file.try_clone().map_err(Error::io("write", &self.path))?;
-            (self.unflushed, self.flushing) = (0, Some(spawn_blocking(move || start_writing_out(&file))));
-        }
-        Ok(())
-    }
-
-    async fn finish(mut self: Box<Self>, header: Vec<u8>) -> Result<()> {
-        spawn_blocking(move || self.finish_blocking(&header).map_err(Error::io("finish", &self.path))).await?
-    }
-}
-
-impl Drop for LocalUpload {
+impl Drop for Draft {
     fn drop(&mut self) {
         if !self.kept {
             // What cannot be deleted now is an orphan, which a later run clears.
@@ -154,15 +153,8 @@ impl Drop for LocalUpload {
     }
 }
 
-/// Has the disk work while the file grows, and not only when it is synced. The pages that it has written
-/// are freed for the next ones. This is only advice, so a failure does not matter.
-fn start_writing_out(_file: &File) {
-    #[cfg(target_os = "linux")]
-    let _ = rustix::fs::fadvise(_file, 0, None, rustix::fs::Advice::DontNeed);
-}
-
 fn put_if_absent(path: &Path, content: &[u8]) -> io::Result<()> {
-    let draft = LocalUpload::draft(path, content)?;
+    let draft = Draft::beside(path, content)?;
     draft.file.sync_all()?;
     let placed = match rustix::fs::renameat_with(CWD, &draft.path, CWD, path, RenameFlags::NOREPLACE) {
         // NFS, for one, has links but no such rename.

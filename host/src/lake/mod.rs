@@ -4,6 +4,7 @@ mod commit_log;
 mod local;
 mod record;
 mod sink;
+mod spool;
 mod store;
 #[cfg(test)]
 mod tests;

@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep_until};
 use super::store::Upload;
 use super::{CommitLog, Positions};
 use crate::Result;
-use crate::flow::{Delivery, Ending, Inbox, Mail, Packed, Sink, SinkTally, Ticket};
+use crate::flow::{Delivery, Ending, Inbox, Mail, Packed, Sink, SinkTally, Ticket, Witness};
 use crate::retry::Retry;
 use crate::sandbox::Encoder;
 use crate::spec::BatchSpec;
@@ -40,6 +40,7 @@ struct Pending {
     files: Vec<OpenFile>,
     positions: Positions,
     tickets: Vec<Ticket>,
+    witnesses: Vec<Arc<dyn Witness>>,
     rows: usize,
     bytes: usize,
     due: Option<Instant>,
@@ -88,6 +89,11 @@ impl LakeSink {
         }
         pending.positions.insert(key, span.end.clone());
         pending.tickets.push(ticket);
+        if let Some(witness) = &span.lease.witness
+            && !pending.witnesses.iter().any(|known| Arc::ptr_eq(known, witness))
+        {
+            pending.witnesses.push(witness.clone());
+        }
         pending.due.get_or_insert_with(|| Instant::now() + self.max_wait);
         Ok(())
     }
@@ -108,6 +114,9 @@ impl LakeSink {
     }
 
     async fn commit(self: Arc<Self>, pending: Pending, tally: Arc<SinkTally>, complete: bool) -> Result<()> {
+        for witness in &pending.witnesses {
+            witness.confirm().await?;
+        }
         let mut staged = Vec::new();
         for file in pending.files {
             file.upload.finish(self.header(&file.shape, &file.ranges).await?).await?;

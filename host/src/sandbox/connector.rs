@@ -6,7 +6,7 @@ use std::sync::Arc;
 use cofferdam_data::Kind;
 use sha2::{Digest, Sha256};
 use wasmparser::{CanonicalFunction, Parser, Payload};
-use wasmtime::component::{Component, InstancePre};
+use wasmtime::component::InstancePre;
 
 use super::Engine;
 use super::bindings::{decoder, encoder, sink, transform};
@@ -67,13 +67,8 @@ impl Connector {
             Error::Refused(format!("{origin} is not a usable connector: {}", one_line(&why, 600)))
         };
         screen(bytes).map_err(refused)?;
-        let misses = || engine.cache.as_ref().map(wasmtime::Cache::cache_misses);
-        let misses_before = misses();
         let component =
-            Component::from_binary(&engine.wasm, bytes).map_err(|error| refused(format!("{error:#}")))?;
-        let from_cache = misses_before.is_some() && misses() == misses_before;
-        tracing::debug!("{} {origin}", if from_cache { "the cache has" } else { "compiled" });
-
+            engine.cache.load(&engine.wasm, &origin, bytes).map_err(|error| refused(format!("{error:#}")))?;
         let component_type = component.component_type();
         let mut capabilities = Vec::new();
         for (import, _) in component_type.imports(&engine.wasm) {

@@ -1,6 +1,7 @@
 //! Runs connectors: compiled once, limited in time and memory, and never believed.
 
 mod bindings;
+mod cache;
 mod catalog;
 mod connector;
 mod convert;

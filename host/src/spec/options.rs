@@ -41,8 +41,10 @@ struct Walk<'a> {
 impl Walk<'_> {
     /// `name` is the nearest key above the node.
     fn node(&mut self, node: &Node, schema: &Json, name: &str) -> Read<Json> {
-        if let Some(choices) = choices(schema).filter(|_| !matches!(node.value, Value::Null)) {
-            let text = node.text()?;
+        let may_be_null = matches!(node.value, Value::Null) && schema["default"].is_null();
+        if let Some(choices) = choices(schema).filter(|_| !may_be_null) {
+            let text =
+                node.text().map_err(|_| node.expected(&format!("one of `{}`", choices.join("`, `"))))?;
             return choices
                 .contains(&text.as_str())
                 .then(|| json!(text))

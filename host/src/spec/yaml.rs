@@ -54,6 +54,9 @@ impl<'a> Reader<'a> {
                 let line = self.document.text.lines().nth(place.line - 1).unwrap_or_default();
                 let hint = match line {
                     _ if line.trim_start_matches(' ').starts_with('\t') => "; indent with spaces",
+                    _ if self.document.text.contains(":\u{a0}") => {
+                        "; replace the no-break space after a colon"
+                    }
                     _ if line.contains(" ${") => "; inside { } or [ ], put `${...}` in quotes",
                     _ => "",
                 };

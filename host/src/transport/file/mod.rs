@@ -74,7 +74,7 @@ impl FileSource {
     /// False if the feed stopped first.
     async fn read_file(&self, due: &Due, framer: &mut Framer, feed: &Feed) -> Result<bool> {
         let remembered = self.spec.remember && due.file.size.is_some();
-        let lease = Lease::new(Partition::File(due.file.name.clone()), due.held.clone());
+        let lease = Lease::new(Partition::File(due.file.name.clone()), due.held.clone(), None);
         if remembered && self.own_log.is_some() {
             self.open.lock().push((lease.clone(), due.held_by_source));
         }

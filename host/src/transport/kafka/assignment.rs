@@ -1,5 +1,6 @@
 //! Decides where a newly assigned partition begins, for the source and for each sink.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use rdkafka::Offset;
@@ -12,6 +13,7 @@ use super::KafkaSource;
 use super::client::TIMEOUT;
 use super::events::{Events, list};
 use super::gather::Gatherer;
+use super::topic_id::TopicWitness;
 use crate::flow::{Lease, Partition, Position};
 use crate::lake::Positions;
 use crate::{Error, Result};
@@ -35,7 +37,7 @@ impl KafkaSource {
     /// Blocks. Every sink that stores positions has one for each partition afterwards.
     pub(super) fn take_on(
         &self,
-        consumer: &BaseConsumer<Events>,
+        consumer: &Arc<BaseConsumer<Events>>,
         runtime: &Handle,
         assigned: &[(String, i32)],
     ) -> Result<Vec<Gatherer>> {
@@ -53,6 +55,7 @@ impl KafkaSource {
             stored.push(log.as_ref().map(|log| runtime.block_on(log.claim(&keys))).transpose()?);
         }
         let (mut gatherers, mut starts) = (Vec::new(), vec![Positions::new(); stored.len()]);
+        let mut witnesses = HashMap::new();
         for (number, key @ (topic, index)) in assigned.iter().enumerate() {
             let (oldest, end) = consumer.fetch_watermarks(topic, *index, TIMEOUT).map_err(away)?;
             let id = self.topic_ids.lock().get(topic).cloned();
@@ -96,7 +99,14 @@ impl KafkaSource {
             // While a sink that was behind catches up, the group must not go back for the others.
             let floor = stored.iter().zip(&held).find(|(stored, _)| stored.is_none()).map(|(_, &held)| held);
             let end = self.reading.until_end.then(|| self.ends.get(key).map_or(0, |&end| end.min(log.end)));
-            let lease = Lease::new(log.partition, held);
+            let witness = log.id.clone().map(|id| {
+                let make = || {
+                    Arc::new(TopicWitness { consumer: Arc::downgrade(consumer), topic: topic.clone(), id })
+                        as _
+                };
+                Arc::clone(witnesses.entry(topic).or_insert_with(make))
+            });
+            let lease = Lease::new(log.partition, held, witness);
             gatherers.push(Gatherer::new(
                 key.clone(),
                 floor.unwrap_or(lease.start()),

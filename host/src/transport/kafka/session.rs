@@ -1,6 +1,7 @@
 //! One membership of a consumer group, driven by a thread of its own.
 
 use std::collections::VecDeque;
+use std::sync::Arc;
 use std::sync::atomic::Ordering;
 use std::time::{Duration, Instant};
 
@@ -14,7 +15,7 @@ use super::assignment::CommitNote;
 use super::client::Complaints;
 use super::events::{Events, Rebalance, decline, list};
 use super::gather::Gatherer;
-use super::topic_id::topic_id;
+use super::topic_id::{CHECK_TIMEOUT, topic_id};
 use crate::flow::{Feed, Item, Unit};
 use crate::retry::Backoff;
 use crate::{Error, Result};
@@ -30,7 +31,7 @@ const PAUSE_AFTER: Duration = Duration::from_secs(1);
 const REVOKE_WAIT: Duration = Duration::from_secs(30);
 
 pub struct Session {
-    consumer: BaseConsumer<Events>,
+    consumer: Arc<BaseConsumer<Events>>,
     runtime: Handle,
     /// `None` until the group has first given this member its share, and while it is dealing again.
     gatherers: Option<Vec<Gatherer>>,
@@ -42,7 +43,7 @@ pub struct Session {
 
 impl Session {
     pub fn join(source: &KafkaSource, runtime: Handle) -> Result<Self> {
-        let consumer = KafkaSource::consumer(&source.spec)?;
+        let consumer = Arc::new(KafkaSource::consumer(&source.spec)?);
         consumer.context().complaints.speak_up();
         if source.reading.look_only {
             *consumer.context().rebalance.lock() =
@@ -239,7 +240,7 @@ impl Session {
     fn check_topics(&mut self, source: &KafkaSource) -> Result<()> {
         let known = source.topic_ids.lock().clone();
         for (topic, old_id) in known {
-            let Some(id) = topic_id(self.consumer.client(), &topic, Duration::from_secs(2)) else {
+            let Some(id) = topic_id(self.consumer.client(), &topic, CHECK_TIMEOUT) else {
                 let complaint = self.consumer.context().complaints.last();
                 let outage = Error::Outage(format!("Kafka does not answer for topic {topic}: {complaint}"));
                 return self.outage.get_or_insert_with(|| source.reading.retry.backoff()).check(&outage);

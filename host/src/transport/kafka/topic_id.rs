@@ -1,10 +1,40 @@
 //! A topic's id, which changes when the topic is deleted and created again. rdkafka has no safe call for it.
 
 use std::ffi::CString;
+use std::sync::Weak;
 use std::time::Duration;
 
+use async_trait::async_trait;
 use rdkafka::client::Client;
+use rdkafka::consumer::{BaseConsumer, Consumer};
 use rdkafka::{ClientContext, bindings as sys};
+
+use super::events::Events;
+use crate::flow::Witness;
+use crate::{Error, Result};
+
+/// For checks during a run, which brokers that are away must not hold up for long.
+pub const CHECK_TIMEOUT: Duration = Duration::from_secs(2);
+
+/// librdkafka reads on at the old offset in a topic that was created again, and does not say so.
+#[derive(Debug)]
+pub struct TopicWitness {
+    pub consumer: Weak<BaseConsumer<Events>>,
+    pub topic: String,
+    pub id: String,
+}
+
+#[async_trait]
+impl Witness for TopicWitness {
+    async fn confirm(&self) -> Result<()> {
+        let (consumer, topic) = (self.consumer.clone(), self.topic.clone());
+        let ask = move || topic_id(consumer.upgrade()?.client(), &topic, CHECK_TIMEOUT);
+        match tokio::task::spawn_blocking(ask).await? {
+            Some(id) if id != self.id => Err(Error::Superseded(format!("topic {} has a new id", self.topic))),
+            _ => Ok(()),
+        }
+    }
+}
 
 /// `None` if the brokers did not say: they are away, too old to have ids, or have no such topic. Blocks.
 pub fn topic_id<C: ClientContext>(client: &Client<C>, topic: &str, timeout: Duration) -> Option<String> {
