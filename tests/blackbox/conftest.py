@@ -3,19 +3,13 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("blackbox.program", "blackbox.stages")
-
-from blackbox.program import Cofferdam  # noqa: E402
-from harness.broker import running_broker  # noqa: E402
-from harness.messages import Serdes  # noqa: E402
-from harness.registry import running_registry  # noqa: E402
-from harness.system import unwind_on_sigterm  # noqa: E402
-from harness.topics import Cluster  # noqa: E402
-from harness.weblog import Weblog  # noqa: E402
-
-
-def pytest_addoption(parser):
-    parser.addoption("--seed", type=int, default=1, help="chooses the moments of the kill tests")
+from blackbox.program import Cofferdam
+from harness.broker import running_broker
+from harness.messages import Serdes
+from harness.registry import running_registry
+from harness.system import unwind_on_sigterm
+from harness.topics import Cluster
+from harness.weblog import Weblog
 
 
 def pytest_configure():

@@ -34,18 +34,24 @@ def long_weblog():
     return Weblog.cached(60_000)
 
 
-def kill_repeatedly(start, progress, unfinished, rng):
-    """Kills each run shortly after it shows progress, so that the machine's speed does not matter."""
+def kill_repeatedly(start, progress, stride, unfinished, rng):
+    """Kills each run before its progress is much over `stride`, so that no machine is too fast."""
+
+    def linger(seconds, limit):
+        deadline = time.monotonic() + rng.uniform(0, seconds)
+        while time.monotonic() < deadline and progress() < limit:
+            time.sleep(0.0002)
+
     landed = 0
     for _ in range(KILLS):
         # Some runs die while starting, when they recover from the kill before.
         if rng.random() < 0.4:
-            run = start()
-            time.sleep(rng.uniform(0, 0.2))
+            before, run = progress(), start()
+            linger(0.1, before + 1)
             run.kill()
         before, run = progress(), start()
-        run.until(lambda: progress() > before or not run.alive, "progress", interval=0.002)  # noqa: B023
-        time.sleep(rng.uniform(0, 0.02))
+        run.until(lambda: progress() > before or not run.alive, "progress", interval=0.001)  # noqa: B023
+        linger(0.02, before + stride)
         if not run.kill():
             run.exits(0)
             break
@@ -62,7 +68,7 @@ def kill_file_writer(start, lake, total, column, rng):
         assert_each_once(found, set(found))
         return len(found) < total
 
-    kill_repeatedly(start, lambda: len(list(lake.glob("*.avro"))), unfinished, rng)
+    kill_repeatedly(start, lambda: len(list(lake.glob("*.avro"))), 4, unfinished, rng)
     start().exits(0)
     assert_each_once(ids(stored(lake), column), range(total))
 
@@ -106,7 +112,7 @@ def test_file_to_kafka(cofferdam, kafka, registry, serdes, long_weblog, rng):
     def unfinished():
         return len({message.key() for message in topic.stream()}) < long_weblog.totals.rows
 
-    kill_repeatedly(lambda: cofferdam.start(pipeline), lambda: sum(topic.ends()), unfinished, rng)
+    kill_repeatedly(lambda: cofferdam.start(pipeline), lambda: sum(topic.ends()), 2000, unfinished, rng)
     cofferdam.run(pipeline)
 
     distinct = {message.value(): message for message in topic.stream()}
@@ -128,7 +134,7 @@ def test_kafka_to_kafka(cofferdam, kafka, rng):
     def start():
         return cofferdam.start(pipeline, "--until-end")
 
-    kill_repeatedly(start, lambda: sum(target.ends()), lambda: len(delivered()) < MESSAGES, rng)
+    kill_repeatedly(start, lambda: sum(target.ends()), 2000, lambda: len(delivered()) < MESSAGES, rng)
     start().exits(0)
 
     assert_each_once(delivered(), range(MESSAGES))
