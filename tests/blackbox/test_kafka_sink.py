@@ -1,6 +1,7 @@
 """Writing to a log, as confluent-kafka then reads it."""
 
 import json
+from pathlib import Path
 
 import pytest
 
@@ -172,3 +173,20 @@ def test_small_messages_pass_a_limit_that_their_batch_exceeds(cofferdam, kafka):
     rows = events(range(300), text_length=1000)
     cofferdam.run({**from_rows(cofferdam.folder, EVENT, rows), "sinks": to_topic(topic, JSON)})
     assert_same_rows([json.loads(message.value()) for message in topic.read()], rows, "id")
+
+
+def test_an_encoder_cannot_turn_a_row_into_a_tombstone(cofferdam, kafka, tmp_path):
+    topic = kafka.create()
+    unruly = {"unruly": {"path": Path(__file__).parents[1] / "components" / "unruly.wasm"}}
+    sinks = to_topic(topic, encode={"unruly": {"fault": "tombstone"}})
+    pipeline = {
+        **from_rows(
+            tmp_path,
+            {"type": "record", "name": "Line", "fields": [{"name": "line", "type": "string"}]},
+            [{"line": "one"}],
+        ),
+        "connectors": unruly,
+        "sinks": sinks,
+    }
+    cofferdam.run(pipeline, status=1).says("tombstone of a row")
+    assert topic.ends() == [0]

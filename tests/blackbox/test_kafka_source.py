@@ -18,6 +18,7 @@ from blackbox.stages import (
     to_topic,
 )
 from harness.messages import schema_id
+from harness.raw_produce import send_raw
 from harness.registry import UNAVAILABLE
 from harness.system import PATIENCE, wait_until
 
@@ -307,3 +308,34 @@ def test_a_missing_topic_is_refused(cofferdam, kafka):
 def test_auto_commit_is_refused(cofferdam, kafka, registry):
     source = from_topic(kafka.create(), registry, properties={"enable.auto.commit": True})
     cofferdam.run({**source, "sinks": STDOUT}, "--until-end", status=2).says("enable.auto.commit")
+
+
+def test_an_overwrite_that_is_stopped_before_it_reads_loses_nothing(cofferdam, kafka, registry, serdes, lake):
+    topic, destination = kafka.create(), Destination(cofferdam, registry, lake)
+    send_events(topic, serdes, range(50))
+    destination.read(topic)
+    records = set(lake.glob("**/commits/*.json"))
+
+    # A frozen member keeps the group from dealing out partitions.
+    member = cofferdam.start(
+        {**from_topic(topic, properties={"session.timeout.ms": 10_000}), "sinks": STDOUT}
+    )
+    member.until(lambda: kafka.assignments(topic.name) == [1], "its partition")
+    member.signal(signal.SIGSTOP)
+    run = cofferdam.start(
+        {**from_topic(topic, registry), "sinks": to_files(lake)}, "--from-start", "--overwrite"
+    )
+    run.until(lambda: set(lake.glob("**/commits/*.json")) - records, "the reset")
+    assert run.kill()
+    member.kill()
+
+    send_events(topic, serdes, range(50, 51))
+    destination.read(topic)
+    assert_each_once(destination.ids(), range(51))
+
+
+def test_a_header_name_that_is_not_utf8_does_not_stop_the_run(cofferdam, kafka):
+    topic = kafka.create()
+    send_raw(kafka.address, topic.name, value=b"1", header_name=b"\xff\xfe")
+    run = cofferdam.run({**from_topic(topic), "sinks": STDOUT}, "--until-end")
+    assert run.says("offset 0", "not UTF-8").rows == [1]

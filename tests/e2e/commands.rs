@@ -114,3 +114,30 @@ fn a_reader_that_leaves_early_is_no_failure() {
     assert_eq!(first.unwrap().unwrap(), r#"{"id":0,"text":"row 0"}"#);
     running.finish().succeeds().never_says("error");
 }
+
+#[test]
+fn shred_refuses_to_replace_its_input_or_to_take_an_address_for_a_folder() {
+    let project = Project::new();
+    project.write("in0", fixed_rows(0..1));
+    for (target, complaint) in
+        [("./in", "is an input"), ("kafka://k.example:1", "address"), ("k.example:1/", "address")]
+    {
+        project.cofferdam(&["shred", target, "", "layout.avsc", "1", "t", "1", "in0"]).exits(2, &[complaint]);
+    }
+    assert_eq!(std::fs::read_to_string(project.path("in0")).unwrap(), fixed_rows(0..1));
+}
+
+#[test]
+fn a_preview_is_not_held_back_by_a_bad_line_after_it() {
+    let project = Project::with(fixed_rows(0..3) + "mistyped\n", &[FIXED_SOURCE, LAKE]);
+    assert_eq!(project.run(&["--preview", "3"]).succeeds().stdout.lines().count(), 3);
+    assert_eq!(project.run(&["--preview", "4"]).exits(1, &["line 4"]).stdout.lines().count(), 3);
+}
+
+#[test]
+fn check_knows_whether_a_decoder_is_set_up_for_files_or_for_messages() {
+    let project = Project::with("", &["source: { kafka: { brokers: b, topics: t } }\ndecode: avro\n", PRINT]);
+    project.cofferdam(&["check", "pipeline.yaml"]).exits(2, &["set `registry`"]);
+    project.pipeline(&[LINES_SOURCE, "decode: { avro: { schema: layout.avsc } }\n", PRINT]);
+    project.cofferdam(&["check", "pipeline.yaml"]).exits(2, &["length_prefixed"]);
+}

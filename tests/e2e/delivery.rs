@@ -164,3 +164,25 @@ fn length_prefixed_messages_must_be_whole() {
     project.write("in.txt", "plain text");
     project.run(&[]).exits(1, &["in.txt", "really `length_prefixed`"]);
 }
+
+#[test]
+fn a_signal_loses_no_line_that_was_taken_from_a_pipe() {
+    let server = Server::new(|_, _| {
+        std::thread::sleep(Duration::from_millis(20));
+        200
+    });
+    let project = Project::new();
+    let sink = server.sink("out", "", ", batch: { max_bytes: 1KiB }, limits: { max_in_flight: 1 }");
+    project.pipeline(&["source: { file: { path: '-' } }\nsinks:\n", &sink]);
+    let (mut reader, mut writer) = std::io::pipe().unwrap();
+    let mut running =
+        Running::start(project.command(&["run", "pipeline.yaml"]).stdin(reader.try_clone().unwrap()));
+    let feeding = std::thread::spawn(move || writer.write_all(numbered_lines(1_000_000).as_bytes()).unwrap());
+    wait_until("the sink holds up the source", || server.seen().len() > 3);
+    running.signal(Signal::TERM);
+    running.finish().succeeds();
+    let left = std::io::read_to_string(&mut reader).unwrap().lines().count();
+    feeding.join().unwrap();
+    assert!(left > 0);
+    assert_eq!(server.accepted().len() + left, 1_000_000);
+}

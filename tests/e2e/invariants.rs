@@ -55,6 +55,16 @@ fn invariant_1_an_encoder_is_read_back() {
 }
 
 #[test]
+fn invariant_1_an_encoders_messages_must_be_what_their_label_says() {
+    // Printed rows go through whatever is named `json`.
+    let project = Project::with(
+        "a \"quoted\" word\n",
+        &[LINES_SOURCE, "transform: unruly\nconnectors: { json: { path: connectors/unruly.wasm } }\n", PRINT],
+    );
+    assert_eq!(project.run(&[]).exits(1, &["a batch labelled json holds text that is not JSON"]).stdout, "");
+}
+
+#[test]
 fn invariant_2_kinds_and_known_schemas_are_checked_before_data_moves() {
     let server = Server::new(|_, _| 200);
     let first = format!("sinks:\n{}", server.sink("first", "", ""));

@@ -28,6 +28,7 @@ fn a_mistake_is_refused_with_its_line_and_what_to_do() {
         ),
         (LINES_SOURCE.to_owned(), &["`sinks` is missing"]),
         (String::new(), &["empty"]),
+        (sink("object_store: { url: ~/out, format: avro }"), &["line 5", "${HOME}"]),
         (fixed("encodng: utf-8"), &["line 5", "did you mean `encoding`?"]),
         (fixed("trim: rigth"), &["line 5", "did you mean `right`?"]),
         (fixed("encoding: klingon"), &["line 5", "klingon"]),
@@ -93,6 +94,8 @@ fn a_file_that_expands_without_bound_is_refused() {
     let laughs: String =
         (1..40).map(|level| format!("a{level}: &a{level} [*a{0}, *a{0}, *a{0}]\n", level - 1)).collect();
     let project = Project::with("", &["a0: &a0 ha\n", &laughs]);
+    project.run(&[]).exits(2, &["aliases expand"]);
+    project.pipeline(&["a: &a\n  ? ", &"k".repeat(100_000), "\n  : v\nb: [", &"*a, ".repeat(100), "]"]);
     project.run(&[]).exits(2, &["aliases expand"]);
     project.pipeline(&["source: ", &"[".repeat(100), &"]".repeat(100)]);
     project.run(&[]).exits(2, &["nested too deeply"]);

@@ -154,3 +154,73 @@ fn positions_do_not_depend_on_the_current_folder() {
         Running::start(command.current_dir(project.path("connectors"))).finish().exits(0, &["nothing new"]);
     }
 }
+
+#[test]
+fn an_overwrite_that_fails_part_of_the_way_deletes_nothing() {
+    let sink = "sinks: { renamed: { object_store: { url: out, format: avro }, batch: { max_rows: 1 } } }";
+    let project = Project::with(fixed_rows(90_000..90_001), &[FIXED_SOURCE, LAKE]);
+    project.run(&[]).succeeds();
+    project.pipeline(&[FIXED_SOURCE, sink]);
+    project.write("in.txt", fixed_rows(0..20_000) + "mistyped\n");
+    project.run(&["--from-start", "--overwrite"]).exits(1, &["line 20001"]);
+    assert!(project.ids("out/*.avro").contains(&90_000));
+    project.write("in.txt", fixed_rows(0..20_001));
+    project.run(&[]).succeeds();
+    assert!(project.ids("out/*.avro") == Vec::from_iter(0..20_001));
+}
+
+#[test]
+fn an_inbox_may_be_empty_once_it_has_had_files() {
+    let project = Project::new();
+    project.pipeline(&[GLOB_SOURCE, LAKE]);
+    project.run(&[]).exits(2, &["no file matches"]);
+    project.write("in/a", fixed_rows(0..1));
+    project.run(&[]).succeeds();
+    std::fs::remove_file(project.path("in/a")).unwrap();
+    project.run(&[]).exits(0, &["nothing new"]);
+    project.run(&["--from-start", "--overwrite"]).exits(2, &["no file matches"]);
+    assert_eq!(project.ids("out/*.avro"), [0]);
+}
+
+#[test]
+fn a_glob_gives_each_file_once_and_passes_over_none() {
+    use std::os::unix::ffi::OsStrExt;
+    let project = Project::new();
+    project.pipeline(&[&GLOB_SOURCE.replace("in/*", "**/in/**/*.txt"), LAKE]);
+    project.write("in/in/a.txt", fixed_rows(0..1));
+    project.run(&[]).succeeds();
+    assert_eq!(project.ids("out/*.avro"), [0]);
+    std::fs::write(project.path("in").join(std::ffi::OsStr::from_bytes(b"\xc5.txt")), fixed_rows(1..2))
+        .unwrap();
+    for glob in ["in/*.txt", "in/**/*.txt"] {
+        project.pipeline(&[&GLOB_SOURCE.replace("in/*", glob), LAKE]);
+        project.run(&[]).exits(2, &["is not UTF-8"]);
+    }
+}
+
+#[test]
+fn a_file_that_is_replaced_before_its_turn_is_not_resumed_at_the_old_position() {
+    let blocked = std::sync::Arc::new(parking_lot::Mutex::new(()));
+    let gate = blocked.clone();
+    let server = Server::new(move |_, _| {
+        drop(gate.lock());
+        200
+    });
+    let project = Project::new();
+    project.pipeline(&[
+        GLOB_SOURCE,
+        "sinks:\n",
+        &server.sink("out", "", ", batch: { max_rows: 100 }, limits: { max_in_flight: 1 }"),
+    ]);
+    project.write("in/b", fixed_rows(0..2000) + "mistyped\n");
+    project.run(&[]).exits(1, &["line 2001"]);
+    project.write("in/a", fixed_rows(10_000..15_000));
+    let (before, closed) = (server.seen().len(), blocked.lock());
+    let running = project.start(&["--threads", "1"]);
+    wait_until("the first file is being read", || server.seen().len() > before);
+    project.write("in/b", fixed_rows(20_000..23_000));
+    drop(closed);
+    running.finish().exits(1, &["in/b", "run again"]);
+    project.run(&[]).succeeds();
+    assert!(server.accepted().iter().any(|row| row.contains(":20000,")));
+}

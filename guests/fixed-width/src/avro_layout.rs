@@ -5,6 +5,7 @@
 
 use std::collections::HashSet;
 
+use cofferdam_sdk::host::{self, Level};
 use cofferdam_sdk::{DataType, OptionFile, TimeUnit};
 use serde_json::{Map, Value};
 
@@ -12,6 +13,37 @@ use crate::layout::{Kind, Layout, MAX_WIDTH, Slot};
 use crate::value::{DecimalFormat, Temporal, TemporalFormat};
 
 type Object = Map<String, Value>;
+
+const ATTRIBUTES: [&str; 16] = [
+    "name",
+    "type",
+    "len",
+    "logicalType",
+    "precision",
+    "scale",
+    "size",
+    "symbols",
+    "pattern",
+    "implied_point",
+    "decimal_mark",
+    "doc",
+    "namespace",
+    "aliases",
+    "default",
+    "order",
+];
+
+/// How other tools' layouts begin the names of attributes that change a value, and what is read here.
+const FOREIGN_ATTRIBUTES: [(&str, &str); 8] = [
+    ("implied", "write `implied_point`"),
+    ("format", "write `pattern`"),
+    ("dateformat", "write `pattern`"),
+    ("decimal", "write `scale`, `implied_point` or `decimal_mark`"),
+    ("timezone", "zones are not read; use a `local-timestamp`, or text with an offset"),
+    ("tz", "zones are not read; use a `local-timestamp`, or text with an offset"),
+    ("offset", "fields follow each other; fill a gap with a field of type null"),
+    ("start", "fields follow each other; fill a gap with a field of type null"),
+];
 
 /// An error names the file, and the field where there is one.
 pub fn read(file: &OptionFile) -> Result<Layout, String> {
@@ -60,6 +92,7 @@ fn read_record(schema: &Value) -> Result<Layout, String> {
 
 fn read_field(name: &str, field: &Object) -> Result<Slot, String> {
     let declared = Declared::unwrap(field)?;
+    declared.check_attributes(name)?;
     let kind = declared.kind()?;
     let width = declared.number("len", 1, MAX_WIDTH)?.ok_or_else(|| {
         format!(r#"it has no `len`; give its width, as in {{"type": "{}", "len": 8}}"#, declared.base)
@@ -117,6 +150,27 @@ impl<'a> Declared<'a> {
                 _ => return Err(r#"it needs a `type`, such as {"type": "string", "len": 8}"#.into()),
             }
         }
+    }
+
+    /// Avro allows any attribute, but ignoring one that was meant to count would change values in silence.
+    fn check_attributes(&self, field: &str) -> Result<(), String> {
+        let plain = |name: &str| name.replace(['_', '-'], "").to_lowercase();
+        // A dotted name belongs to some other tool, as in `connect.name`.
+        let is_unknown = |name: &&String| !ATTRIBUTES.contains(&name.as_str()) && !name.contains('.');
+        for name in self.objects.iter().flat_map(|object| object.keys()).filter(is_unknown) {
+            let is_meant =
+                |known: &&str| strsim::osa_distance(&plain(known), &plain(name)) <= known.len() / 5;
+            if let Some(known) = ATTRIBUTES.into_iter().find(is_meant) {
+                return Err(format!("`{name}` is not an attribute; write `{known}`"));
+            }
+            if let Some((_, advice)) =
+                FOREIGN_ATTRIBUTES.iter().find(|(start, _)| plain(name).starts_with(start))
+            {
+                return Err(format!("`{name}` is not an attribute; {advice}"));
+            }
+            host::log(Level::Warn, &format!("the layout's field `{field}` has `{name}`, which is ignored"));
+        }
+        Ok(())
     }
 
     fn get(&self, attribute: &str) -> Result<Option<&'a Value>, String> {

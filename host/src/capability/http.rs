@@ -17,7 +17,7 @@ use tokio::time::Instant;
 use tokio_util::task::AbortOnDropHandle;
 use url::Url;
 
-use super::Reply;
+use super::{Access, Reply};
 use crate::spec::{Allow, Auth, Limits};
 
 const MAX_REDIRECTS: usize = 5;
@@ -56,14 +56,15 @@ pub struct Response {
 pub struct Http {
     allow: Allow,
     limits: Limits,
+    access: Access,
     /// Built on first use, because loading the system's roots would slow every start.
     client: OnceCell<Client>,
     next_turn: Mutex<Instant>,
 }
 
 impl Http {
-    pub fn new(allow: Allow, limits: Limits) -> Self {
-        Self { allow, limits, client: OnceCell::new(), next_turn: Mutex::new(Instant::now()) }
+    pub fn new(allow: Allow, limits: Limits, access: Access) -> Self {
+        Self { allow, limits, access, client: OnceCell::new(), next_turn: Mutex::new(Instant::now()) }
     }
 
     pub async fn send(&self, request: Request) -> Reply<Response> {
@@ -71,6 +72,9 @@ impl Http {
         let first_origin = url.origin();
         for _ in 0..=MAX_REDIRECTS {
             self.check_allowed(&url)?;
+            if self.access == Access::Offline {
+                return Err(Error::retry("this needs the network, which `check` uses only with `--connect`"));
+            }
             let mut request = reqwest::Request::new(method.clone(), url.clone());
             *request.headers_mut() = headers.clone();
             *request.body_mut() = Some(body.clone().into());

@@ -8,3 +8,12 @@ pub mod schemas;
 
 /// A capability's failure goes to the connector, which may pass it on.
 type Reply<T> = Result<T, cofferdam_data::Error>;
+
+/// How far a command lets connectors use the network.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Access {
+    Offline,
+    /// Requests go out, but no write is begun, and registering a schema is only pretended.
+    ReadOnly,
+    Full,
+}

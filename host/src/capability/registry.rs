@@ -10,8 +10,8 @@ use serde::de::DeserializeOwned;
 use serde_json::json;
 use url::Url;
 
-use super::Reply;
 use super::http::{Http, Request, Response};
+use super::{Access, Reply};
 use crate::spec::{Allow, Limits};
 use crate::terminal::one_line;
 
@@ -20,14 +20,6 @@ const MEDIA_TYPE: &str = "application/vnd.schemaregistry.v1+json";
 const NOT_FOUND: [u32; 3] = [40401, 40402, 40403];
 const MAX_REFERENCES: usize = 1000;
 const MAX_CACHE_BYTES: usize = 32 << 20;
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Access {
-    Offline,
-    /// Schemas are looked up, and registering one is only pretended.
-    ReadOnly,
-    Full,
-}
 
 #[derive(Debug, Clone)]
 pub struct Registered {
@@ -87,7 +79,7 @@ impl Registry {
         let base = allow.hosts.first()?.clone();
         // Subjects are escaped here, so the guard on paths would only refuse odd but honest names.
         allow.hosts[0].set_path("");
-        Some(Self { base, http: Http::new(allow, limits), access, answers: Mutex::default() })
+        Some(Self { base, http: Http::new(allow, limits, access), access, answers: Mutex::default() })
     }
 
     /// Whether anything answers at the address, and takes the credentials.
@@ -203,9 +195,6 @@ impl Registry {
     }
 
     async fn send(&self, url: String, body: Vec<u8>) -> Reply<Response> {
-        if self.access == Access::Offline {
-            return Err(Error::retry("this needs the schema registry"));
-        }
         let method = if body.is_empty() { "GET" } else { "POST" };
         let headers = vec![
             ("accept".into(), format!("{MEDIA_TYPE}, application/json")),

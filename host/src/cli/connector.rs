@@ -74,7 +74,7 @@ async fn list(engine: &Engine, catalog: &Catalog) -> String {
 async fn inspect(engine: &Engine, catalog: &Catalog, name: &str) -> Result<String> {
     if let Some([_, roles, summary]) = NATIVE.iter().find(|[native, ..]| *native == name) {
         return Ok(format!(
-            "{name} ({roles}): {summary}\nIt is part of the host; docs/pipelines.md has its options.\n"
+            "{name} ({roles}): {summary}\nIt is part of the host; docs/pipelines.md and docs/kafka.md have the options.\n"
         ));
     }
     let file = name.ends_with(".wasm").then(|| Entry::File { path: name.into(), sha256: None });

@@ -129,7 +129,7 @@ async fn execute(command: Command, mut options: RunOptions) -> Result<u8> {
             options.until_end = args.until_end;
             options.preview = args.preview.map(|rows| rows as usize);
             options.from_start = earlier_output(&args)?;
-            let report = Report { summary: options.preview.is_none(), json: args.summary_json };
+            let report = Report { summary: options.preview.is_none(), json: args.summary_json, advice: None };
             run::run(engine()?, PipelineSpec::load(&args.file), &options, &report).await
         }
         Command::Check { file, connect } => {
@@ -141,7 +141,9 @@ async fn execute(command: Command, mut options: RunOptions) -> Result<u8> {
         Command::Shred(args) if args.print_pipeline => console::print(&args.pipeline(true)?).map(|()| 0),
         Command::Shred(args) => {
             let spec = args.pipeline(false).and_then(|text| PipelineSpec::from_text("shred", text));
-            run::run(engine()?, spec, &options, &Report { summary: true, json: None }).await
+            let advice =
+                Some("To set options, add `--print-pipeline`, save what it prints, and use `cofferdam run`.");
+            run::run(engine()?, spec, &options, &Report { summary: true, json: None, advice }).await
         }
         Command::Connector(command) => {
             connector::show(engine()?, command, &options.connector_dirs).await.map(|()| 0)

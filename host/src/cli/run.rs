@@ -16,6 +16,8 @@ pub struct Report {
     /// Whether to print the closing summary.
     pub summary: bool,
     pub json: Option<PathBuf>,
+    /// Follows an error about a record.
+    pub advice: Option<&'static str>,
 }
 
 pub async fn run(
@@ -37,7 +39,10 @@ pub async fn run(
         tracing::info!("{summary}");
     }
     if let Some(error) = &summary.error {
-        tracing::error!("{error}");
+        let advice = report.advice.filter(|_| matches!(error, Error::Rejected(_) | Error::At { .. }));
+        tracing::error!("{error}{}", advice.map(|advice| format!("\n{advice}")).unwrap_or_default());
+    } else if options.preview.is_some() && summary.read == 0 {
+        tracing::info!("there is no row to show; to look behind a Kafka group's offsets, add `--from-start`");
     }
     if let Some((path, file)) = json
         && let Err(error) = serde_json::to_writer_pretty(file, &summary)

@@ -38,6 +38,11 @@ impl ShredArgs {
         };
         let sink = match brokers(&self.target) {
             Some(brokers) => self.kafka_sink(brokers, for_printing)?,
+            None if self.target.contains("://") || brokers(self.target.trim_end_matches('/')).is_some() => {
+                return Err(Error::Refused(
+                    "TARGET looks like an address, but Kafka is `host:port` or `http(s)://host:port`; for files, begin it with ./".into(),
+                ));
+            }
             None => format!(
                 "    files: {{ prefix: {}, count: {} }}\n    encode:\n      avro: {{ compression: snappy }}\n",
                 path(&self.target)?,

@@ -76,9 +76,15 @@ impl CommitLog {
     /// Whether it holds positions of files that were read with another `decode` or `transform`.
     pub async fn recipe_changed(&self) -> bool {
         let State { record, .. } = &*self.state.lock().await;
-        let has_files =
-            !record.finished.is_empty() || record.positions.values().any(|position| position.file.is_some());
-        has_files && record.recipe != self.recipe
+        record.has_files() && record.recipe != self.recipe
+    }
+
+    pub async fn has_files(&self) -> bool {
+        self.state.lock().await.record.has_files()
+    }
+
+    pub fn address(&self) -> String {
+        self.store.address()
     }
 
     /// The stored positions of partitions that this writer is about to read.
@@ -157,20 +163,36 @@ impl CommitLog {
         Err(self.stuck())
     }
 
-    /// Forgets every position. With `overwrite`, the next commit of data deletes the files written so far.
-    pub async fn reset(&self, overwrite: bool) -> Result<()> {
+    /// Replaces all positions with these. With `overwrite`, marks the pipeline's files so far for deletion,
+    /// whichever of its sinks wrote them.
+    pub async fn reset(&self, positions: &Positions, overwrite: bool) -> Result<()> {
         let state = &mut *self.state.lock().await;
         self.sync(state).await?;
-        let is_ours =
-            |name: &String| name.strip_prefix(&self.prefix).is_some_and(|rest| rest.starts_with('.'));
+        let is_ours = |name: &String| {
+            // PIPELINE.SINK.COMMIT-N-RANDOM.FORMAT
+            let parts: Vec<&str> = name.split('.').collect();
+            let is_serial = |part: &str| part.split('-').map(str::len).eq([10, 2, 8]);
+            matches!(parts[..], [pipeline, _, serial, _] if Some(pipeline) == self.prefix.split('.').next() && is_serial(serial))
+        };
         for _ in 0..MAX_ATTEMPTS {
             let files = if overwrite { self.store.list("").await? } else { Vec::new() };
             let replaces = files.into_iter().filter(is_ours).collect();
-            let next = Record { epoch: state.record.epoch + 1, replaces, ..Record::default() };
+            let next = Record {
+                epoch: state.record.epoch + 1,
+                positions: positions.clone(),
+                replaces,
+                ..Record::default()
+            };
             let obsolete = state.record.finished.iter().map(|name| self.list_path(name)).collect();
             self.propose(state, &next).await?;
             if state.record == next {
                 state.epoch = next.epoch;
+                if overwrite {
+                    let (count, address) = (next.replaces.len(), self.store.address());
+                    tracing::info!(
+                        "earlier files in {address} that this run replaces, whatever they hold: {count}"
+                    );
+                }
                 return self.store.delete_all(obsolete).await;
             }
         }
@@ -256,6 +278,8 @@ impl CommitLog {
         if !record.has_plain_names() {
             return Err(Error::Damaged(format!("{address} names a file outside its folder")));
         }
+        // Its writer may have stopped before the record was durable, and no move may outlast it.
+        self.store.make_durable(&self.record_path(number)).await?;
         let moves = record.moves.iter().map(|entry| (self.staged_path(&entry.staged), entry.name.clone()));
         self.store.move_all(moves.collect()).await?;
         let superseded = |name: &&String| {

@@ -23,6 +23,28 @@ impl LocalStore {
     pub fn new(root: PathBuf) -> Self {
         Self { root }
     }
+
+    /// As [`Store::move_all`], for files that nobody else may have moved.
+    pub async fn rename_all(&self, moves: Vec<(String, String)>) -> Result<()> {
+        self.rename(moves, |renamed| renamed).await
+    }
+
+    async fn rename(
+        &self,
+        moves: Vec<(String, String)>,
+        judge: fn(io::Result<()>) -> io::Result<()>,
+    ) -> Result<()> {
+        let root = self.root.clone();
+        spawn_blocking(move || {
+            for (from, to) in &moves {
+                let from = root.join(from);
+                judge(fs::rename(&from, root.join(to))).map_err(Error::io("move", &from))?;
+            }
+            // Even if another writer moved them: it may have stopped before it could sync.
+            sync_parents(moves.iter().map(|(_, to)| root.join(to)))
+        })
+        .await?
+    }
 }
 
 #[async_trait]
@@ -51,17 +73,13 @@ impl Store for LocalStore {
         spawn_blocking(move || put_if_absent(&path, &content).map_err(Error::io("write", &path))).await?
     }
 
+    async fn make_durable(&self, path: &str) -> Result<()> {
+        let path = self.root.join(path);
+        spawn_blocking(move || sync_parents([path].into_iter())).await?
+    }
+
     async fn move_all(&self, moves: Vec<(String, String)>) -> Result<()> {
-        let root = self.root.clone();
-        spawn_blocking(move || {
-            for (from, to) in &moves {
-                let from = root.join(from);
-                unless_missing(fs::rename(&from, root.join(to))).map_err(Error::io("move", &from))?;
-            }
-            // Even if another writer moved them: it may have stopped before it could sync.
-            sync_parents(moves.iter().map(|(_, to)| root.join(to)))
-        })
-        .await?
+        self.rename(moves, |renamed| unless_missing(renamed).map(drop)).await
     }
 
     async fn delete_all(&self, paths: Vec<String>) -> Result<()> {
@@ -79,8 +97,8 @@ impl Store for LocalStore {
         let path = self.root.join(path);
         let draft =
             spawn_blocking(move || Draft::create(path.clone()).map_err(Error::io("create", &path))).await??;
-        let mut upload =
-            LocalUpload { spool: Spool::new(draft.file.clone()), draft, header_bytes: header.len() };
+        let spool = Spool::new(draft.file.clone()).map_err(Error::io("write", &draft.path))?;
+        let mut upload = LocalUpload { spool, draft, header_bytes: header.len() };
         upload.append(&header).await?;
         Ok(Box::new(upload))
     }

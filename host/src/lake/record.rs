@@ -55,7 +55,7 @@ pub fn encode(content: &impl Serialize) -> Result<Vec<u8>> {
 pub fn decode<T: DeserializeOwned>(bytes: &[u8], address: &str) -> Result<T> {
     let damaged = |why| {
         Error::Damaged(format!(
-            "{address} is damaged ({why}); restore it, or delete its folder to start over"
+            "{address} is damaged ({why}); restore it, or delete its folder and run with `--from-start` and `--overwrite` or `--append`"
         ))
     };
     match serde_json::from_slice::<Versioned<()>>(bytes).map_err(damaged)?.version {
@@ -67,6 +67,11 @@ pub fn decode<T: DeserializeOwned>(bytes: &[u8], address: &str) -> Result<T> {
 }
 
 impl Record {
+    /// Whether it holds the position of any file.
+    pub fn has_files(&self) -> bool {
+        !self.finished.is_empty() || self.positions.values().any(|position| position.file.is_some())
+    }
+
     /// A record is read from a folder that others may write to, and its names must not lead out of it.
     pub fn has_plain_names(&self) -> bool {
         let moved = self.moves.iter().flat_map(|entry| [&entry.staged, &entry.name]);

@@ -12,7 +12,7 @@ use tokio::time::{Instant, sleep_until};
 use super::store::Upload;
 use super::{CommitLog, Positions};
 use crate::Result;
-use crate::flow::{Delivery, Ending, Inbox, Mail, Packed, Sink, SinkTally, Ticket, Witness};
+use crate::flow::{Delivery, Ending, Inbox, Mail, Packed, Partition, Sink, SinkTally, Ticket, Witness};
 use crate::retry::Retry;
 use crate::sandbox::Encoder;
 use crate::spec::BatchSpec;
@@ -41,6 +41,7 @@ struct Pending {
     positions: Positions,
     tickets: Vec<Ticket>,
     witnesses: Vec<Arc<dyn Witness>>,
+    is_from_log: bool,
     rows: usize,
     bytes: usize,
     due: Option<Instant>,
@@ -89,6 +90,7 @@ impl LakeSink {
         }
         pending.positions.insert(key, span.end.clone());
         pending.tickets.push(ticket);
+        pending.is_from_log = matches!(span.lease.partition, Partition::Topic(..));
         if let Some(witness) = &span.lease.witness
             && !pending.witnesses.iter().any(|known| Arc::ptr_eq(known, witness))
         {
@@ -122,7 +124,8 @@ impl LakeSink {
             file.upload.finish(self.header(&file.shape, &file.ranges).await?).await?;
             staged.push(file.staged);
         }
-        let replace = complete || !staged.is_empty();
+        // Files are replaced once all of them have been read again. A log has no end to wait for.
+        let replace = complete || (pending.is_from_log && !staged.is_empty());
         self.log.commit(pending.positions, &staged, &self.encoder.stage.name, replace).await?;
         tally.written.add(pending.rows);
         pending.tickets.into_iter().for_each(Ticket::acknowledge);

@@ -9,74 +9,72 @@ use std::io;
 use std::os::unix::fs::FileExt;
 use std::sync::Arc;
 
+use memmap2::MmapMut;
+use parking_lot::Mutex;
 use tokio::task::{JoinHandle, spawn_blocking};
 
-/// Direct writes must be aligned to the disk's sectors, in memory and in the file.
-const ALIGNMENT: usize = 4096;
-const BUFFER_BYTES: usize = 1 << 20;
-const MAX_WRITES: usize = 4;
+/// One huge page, which the kernel hands to the disk as one piece and not as 512.
+const BUFFER_BYTES: usize = 2 << 20;
+const MAX_WRITES: usize = 3;
+
+/// Huge pages that have been written, for any file to fill again.
+static SPARE: Mutex<Vec<MmapMut>> = Mutex::new(Vec::new());
 
 pub struct Spool {
     file: Arc<File>,
-    /// What follows `offset` in the file.
-    buffer: Buffer,
+    /// Mapped, because direct writes must be aligned. Its first `filled` bytes follow `offset` in the file.
+    buffer: MmapMut,
+    filled: usize,
     offset: u64,
-    writes: VecDeque<JoinHandle<io::Result<Buffer>>>,
-}
-
-/// The content begins at `start`, which is aligned.
-#[derive(Default)]
-struct Buffer {
-    bytes: Vec<u8>,
-    start: usize,
-}
-
-impl Buffer {
-    /// Takes as much as fits, and returns the rest.
-    fn fill<'a>(&mut self, bytes: &'a [u8]) -> &'a [u8] {
-        if self.bytes.capacity() == 0 {
-            self.bytes.reserve_exact(BUFFER_BYTES + ALIGNMENT);
-            self.start = self.bytes.as_ptr().addr().wrapping_neg() % ALIGNMENT;
-            self.bytes.resize(self.start, 0);
-        }
-        let (taken, rest) = bytes.split_at(bytes.len().min(BUFFER_BYTES - self.content().len()));
-        self.bytes.extend_from_slice(taken);
-        rest
-    }
-
-    fn content(&self) -> &[u8] {
-        &self.bytes[self.start..]
-    }
+    writes: VecDeque<JoinHandle<io::Result<()>>>,
 }
 
 impl Spool {
-    pub fn new(file: Arc<File>) -> Self {
-        Self { file, buffer: Buffer::default(), offset: 0, writes: VecDeque::new() }
+    /// The first buffer has ordinary pages, so that a small file takes little memory.
+    pub fn new(file: Arc<File>) -> io::Result<Self> {
+        Ok(Self {
+            file,
+            buffer: MmapMut::map_anon(BUFFER_BYTES)?,
+            filled: 0,
+            offset: 0,
+            writes: VecDeque::new(),
+        })
     }
 
     pub async fn append(&mut self, mut bytes: &[u8]) -> io::Result<()> {
         loop {
-            bytes = self.buffer.fill(bytes);
+            let taken;
+            (taken, bytes) = bytes.split_at(bytes.len().min(BUFFER_BYTES - self.filled));
+            self.buffer[self.filled..][..taken.len()].copy_from_slice(taken);
+            self.filled += taken.len();
             if bytes.is_empty() {
                 return Ok(());
             }
-            if self.offset == 0 {
-                bypass_cache(&self.file, true);
-            }
-            let must_wait = self.writes.len() >= MAX_WRITES;
-            let spare = match self.writes.pop_front_if(|write| must_wait || write.is_finished()) {
-                Some(write) => write.await??,
-                None => Buffer::default(),
-            };
-            let (file, offset, mut full) =
-                (self.file.clone(), self.offset, std::mem::replace(&mut self.buffer, spare));
-            self.offset += BUFFER_BYTES as u64;
-            self.writes.push_back(spawn_blocking(move || {
-                write_at(&file, full.content(), offset)?;
-                full.bytes.truncate(full.start);
-                Ok(full)
-            }));
+            self.write_buffer().await?;
         }
+    }
+
+    async fn write_buffer(&mut self) -> io::Result<()> {
+        if self.offset == 0 {
+            bypass_cache(&self.file, true);
+        }
+        if self.writes.len() >= MAX_WRITES
+            && let Some(oldest) = self.writes.pop_front()
+        {
+            oldest.await??;
+        }
+        let (file, offset, full) =
+            (self.file.clone(), self.offset, std::mem::replace(&mut self.buffer, huge_buffer()?));
+        (self.offset, self.filled) = (offset + BUFFER_BYTES as u64, 0);
+        self.writes.push_back(spawn_blocking(move || {
+            write_at(&file, &full, offset)?;
+            let mut spare = SPARE.lock();
+            if offset > 0 && spare.len() < MAX_WRITES {
+                spare.push(full);
+            }
+            Ok(())
+        }));
+        Ok(())
     }
 
     /// Writes the rest, after which the file can be used in the ordinary way. It is not yet synced.
@@ -85,8 +83,19 @@ impl Spool {
             write.await??;
         }
         bypass_cache(&self.file, false);
-        spawn_blocking(move || self.file.write_all_at(self.buffer.content(), self.offset)).await?
+        spawn_blocking(move || self.file.write_all_at(&self.buffer[..self.filled], self.offset)).await?
     }
+}
+
+fn huge_buffer() -> io::Result<MmapMut> {
+    if let Some(spare) = SPARE.lock().pop() {
+        return Ok(spare);
+    }
+    let buffer = MmapMut::map_anon(BUFFER_BYTES)?;
+    // Only advice: without huge pages it works the same.
+    #[cfg(target_os = "linux")]
+    let _ = buffer.advise(memmap2::Advice::HugePage);
+    Ok(buffer)
 }
 
 fn write_at(file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
@@ -121,7 +130,7 @@ mod tests {
             let mut content = vec![0; length];
             random.fill(&mut content);
             let file = tempfile::NamedTempFile::new().unwrap();
-            let (mut spool, mut rest) = (Spool::new(Arc::new(file.reopen().unwrap())), &content[..]);
+            let (mut spool, mut rest) = (Spool::new(Arc::new(file.reopen().unwrap())).unwrap(), &content[..]);
             while !rest.is_empty() {
                 let piece;
                 (piece, rest) = rest.split_at(random.usize(..3 * BUFFER_BYTES).min(rest.len()));

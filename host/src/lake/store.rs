@@ -17,6 +17,9 @@ pub trait Store: Send + Sync {
     /// Atomic and durable. Where the path is taken it does nothing, and that is no error.
     async fn put_if_absent(&self, path: &str, content: Vec<u8>) -> Result<()>;
 
+    /// For a file that was put, perhaps by a writer that did not live to see the reply.
+    async fn make_durable(&self, path: &str) -> Result<()>;
+
     /// Durable. A source that is missing has been moved already.
     async fn move_all(&self, moves: Vec<(String, String)>) -> Result<()>;
 

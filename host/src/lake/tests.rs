@@ -57,6 +57,10 @@ impl Store for Flaky {
         if self.loses_replies { Err(Error::Outage("no reply".into())) } else { Ok(()) }
     }
 
+    async fn make_durable(&self, path: &str) -> Result<()> {
+        self.alive()?.make_durable(path).await
+    }
+
     async fn move_all(&self, moves: Vec<(String, String)>) -> Result<()> {
         for one in moves {
             self.alive()?.move_all(vec![one]).await?;

@@ -9,7 +9,7 @@ use super::RunOptions;
 use super::guest_sink::BatchingSink;
 use super::route::{Outlet, Route};
 use crate::Result;
-use crate::capability::registry::Access;
+use crate::capability::Access;
 use crate::flow::{Rejections, Sink, SinkTally, Tally};
 use crate::lake::{CommitLog, LakeSink, LocalStore};
 use crate::retry::Retry;
@@ -21,6 +21,8 @@ use crate::transport::stdout::{Output, StdoutSink};
 
 pub struct Stages {
     pub source_name: &'static str,
+    /// Whether the decoder is given a file's bytes, and not messages.
+    pub splits_files: bool,
     pub decoder: Option<Arc<Decoder>>,
     pub transforms: Vec<Transform>,
     pub outlets: Vec<Arc<dyn Outlet>>,
@@ -46,9 +48,7 @@ impl Stages {
         catalog.check_shadows()?;
         let mut sandbox = Sandbox::new(engine, catalog, access, options.threads);
         let decoder = match &spec.decode {
-            Some(stage) => Some(Arc::new(
-                Decoder::open(sandbox.stage(stage, Role::Decoder, None).await?, options.threads).await?,
-            )),
+            Some(stage) => Some(Arc::new(sandbox.open(stage, Role::Decoder, None, Decoder::open).await?)),
             None => None,
         };
         let transforms = open_transforms(&mut sandbox, &spec.transform, None).await?;
@@ -77,6 +77,7 @@ impl Stages {
         }
         Ok(Self {
             source_name: if let SourceSpec::File(_) = spec.source { "file" } else { "kafka" },
+            splits_files: matches!(&spec.source, SourceSpec::File(file) if file.framing.is_none()),
             decoder,
             transforms,
             outlets,
@@ -98,9 +99,7 @@ async fn open_transforms(
 ) -> Result<Vec<Transform>> {
     let mut transforms = Vec::new();
     for spec in specs {
-        transforms.push(
-            Transform::open(sandbox.stage(spec, Role::Transform, owner).await?, sandbox.threads).await?,
-        );
+        transforms.push(sandbox.open(spec, Role::Transform, owner, Transform::open).await?);
     }
     Ok(transforms)
 }
@@ -183,8 +182,10 @@ impl SinkBuilder<'_> {
                 self.route("kafka", KafkaSink::new(packer, sink.batch, retry)?).await?
             }
             SinkKind::Guest(stage) => {
-                let guest =
-                    GuestSink::open(self.sandbox.stage(stage, Role::Sink, Some(&sink.name)).await?).await?;
+                let guest = self
+                    .sandbox
+                    .open(stage, Role::Sink, Some(&sink.name), |stage, _| GuestSink::open(stage))
+                    .await?;
                 self.route(&stage.connector.name, BatchingSink::new(guest, sink.batch, retry)).await?
             }
             SinkKind::ObjectStore { folder, encode } => {
@@ -203,8 +204,8 @@ impl SinkBuilder<'_> {
     }
 
     async fn encoder(&mut self, spec: &StageSpec, target: Target) -> Result<Encoder> {
-        let stage = self.sandbox.stage(spec, Role::Encoder, Some(&self.sink.name)).await?;
-        Encoder::open(stage, target, self.sandbox.threads, self.sink.verify_all).await
+        let open = |stage, threads| Encoder::open(stage, target.clone(), threads, self.sink.verify_all);
+        self.sandbox.open(spec, Role::Encoder, Some(&self.sink.name), open).await
     }
 
     async fn optional_encoder(

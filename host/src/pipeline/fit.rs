@@ -2,11 +2,11 @@
 
 use std::fmt;
 
-use cofferdam_data::{Kind, Shape};
+use cofferdam_data::{Kind, Messages, Shape};
 
 use super::build::Stages;
 use crate::Result;
-use crate::capability::registry::Access;
+use crate::capability::Access;
 use crate::retry::Retry;
 use crate::sandbox::Transform;
 
@@ -92,6 +92,14 @@ impl Stages {
         let mut known = Known::Shape(Shape::Raw);
         fitting.note(format!("source `{}`", self.source_name), &known);
         if let Some(decoder) = &self.decoder {
+            // Its options may suit only files, or only messages.
+            let try_input = |_| async {
+                match self.splits_files {
+                    true => decoder.splitter().await?.begin_file(1).await,
+                    false => decoder.decode(&Messages::default()).await.map(drop),
+                }
+            };
+            fitting.plan(&known, |_| Ok(()), try_input).await?;
             known = decoder.shape.clone().map_or(Known::Kinds(vec![Kind::Rows]), Known::Shape);
             fitting.note(&decoder.stage.label, &known);
         }

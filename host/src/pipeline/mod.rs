@@ -19,7 +19,7 @@ pub use summary::{SinkSummary, Status, Summary};
 use self::build::Stages;
 use self::open::Opened;
 use crate::Result;
-use crate::capability::registry::Access;
+use crate::capability::Access;
 use crate::flow::Tally;
 use crate::sandbox::Engine;
 use crate::spec::{PipelineSpec, SinkSpec};

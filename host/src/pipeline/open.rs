@@ -1,5 +1,6 @@
 //! Decides what a run will read: the lock, the stored positions, and `--from-start`.
 
+use std::collections::HashSet;
 use std::fs::{self, File, TryLockError};
 use std::sync::Arc;
 use std::time::Duration;
@@ -7,9 +8,9 @@ use std::time::Duration;
 use super::build::Stages;
 use super::{EarlierOutput, RunOptions};
 use crate::flow::Source;
-use crate::lake::{CommitLog, LocalStore};
-use crate::spec::{PipelineSpec, SinkKind, SinkSpec, SourceSpec};
-use crate::transport::file::{self, FileSource, Listed};
+use crate::lake::{CommitLog, LocalStore, Positions};
+use crate::spec::{FileSpec, PipelineSpec, SinkKind, SinkSpec, SourceSpec};
+use crate::transport::file::{self, FileSource, Framing, Listed};
 use crate::transport::kafka::{KafkaSource, Reading};
 use crate::{Error, Result};
 
@@ -63,6 +64,7 @@ pub fn claim(spec: &PipelineSpec, options: &RunOptions) -> Result<Claim> {
     }
     let SourceSpec::File(source) = &spec.source else { return Ok(Claim { files: Vec::new(), lock: None }) };
     let files = file::list(source)?;
+    check_inputs_are_kept(spec, &files)?;
     let stores =
         spec.sinks.iter().any(stores_positions) || (source.remember && !spec.sinks.iter().all(prints));
     Ok(Claim { files, lock: stores.then(|| lock(spec)).transpose()? })
@@ -89,47 +91,25 @@ pub async fn open(
     stages: &Stages,
     claim: Claim,
 ) -> Result<Opened> {
-    let (sink_logs, tally) = (&stages.sink_logs, stages.tally.clone());
     let (source, can_rejoin): (Arc<dyn Source>, _) = match &spec.source {
         SourceSpec::File(source) => {
-            let needs_own =
-                source.remember && !spec.sinks.iter().all(prints) && !spec.sinks.iter().all(stores_positions);
-            let store = Arc::new(LocalStore::new(spec.state_dir.clone()));
-            let own_log = needs_own
-                .then(|| Arc::new(CommitLog::new(store, &[&spec.name], Some(stages.recipe.clone()))));
-            // The source's own goes first: a sink without a position would take it over.
-            for log in own_log.iter().chain(sink_logs.iter().flatten()) {
-                open_log(log, options, Duration::ZERO).await?;
-                if source.remember && log.recipe_changed().await {
-                    return Err(Error::Refused(
-                        "`decode` or `transform` has changed since this pipeline read its files. To read them again, run \
-                         with `--from-start` and `--append` or `--overwrite`; or undo the change"
-                            .into(),
-                    ));
-                }
-            }
-            let source = FileSource::open(
-                source.clone(),
-                claim.files,
-                stages.decoder.clone(),
-                sink_logs,
-                own_log,
-                tally,
-            );
-            (Arc::new(source.await?), false)
+            (Arc::new(open_files(spec, source, options, stages, claim.files).await?), false)
         }
         SourceSpec::Kafka(source) => {
-            let look_only = options.preview.is_some();
-            let from_start = options.from_start.is_some();
+            let (look_only, from_start) = (options.preview.is_some(), options.from_start.is_some());
             let reading = Reading {
                 until_end: options.until_end || look_only,
                 from_start,
                 look_only,
                 retry: spec.retry,
             };
-            let source = KafkaSource::open(source.clone(), reading, sink_logs.clone(), tally).await?;
-            for log in sink_logs.iter().flatten() {
-                open_log(log, options, ORPHAN_AGE).await?;
+            let source =
+                KafkaSource::open(source.clone(), reading, stages.sink_logs.clone(), stages.tally.clone())
+                    .await?;
+            for log in stages.sink_logs.iter().flatten() {
+                log.open().await?;
+                // The reset holds its own starts, or a run that is stopped now would go on at the group's.
+                begin(log, options, &source.oldest, ORPHAN_AGE).await?;
             }
             (Arc::new(source), true)
         }
@@ -137,22 +117,98 @@ pub async fn open(
     Ok(Opened { source, can_rejoin, _lock: claim.lock })
 }
 
-async fn open_log(log: &CommitLog, options: &RunOptions, orphan_age: Duration) -> Result<()> {
-    log.open().await?;
+async fn open_files(
+    spec: &PipelineSpec,
+    source: &FileSpec,
+    options: &RunOptions,
+    stages: &Stages,
+    files: Vec<Listed>,
+) -> Result<FileSource> {
+    let needs_own =
+        source.remember && !spec.sinks.iter().all(prints) && !spec.sinks.iter().all(stores_positions);
+    let store = Arc::new(LocalStore::new(spec.state_dir.clone()));
+    let own_log =
+        needs_own.then(|| Arc::new(CommitLog::new(store, &[&spec.name], Some(stages.recipe.clone()))));
+    // The source's own goes first: a sink without a position would take it over.
+    let logs = || own_log.iter().chain(stages.sink_logs.iter().flatten());
+    let (resumes, mut has_read_before) = (source.remember && options.from_start.is_none(), false);
+    for log in logs() {
+        log.open().await?;
+        has_read_before |= resumes && log.has_files().await;
+        if resumes && log.recipe_changed().await {
+            return Err(Error::Refused(
+                "`decode` or `transform` has changed since this pipeline read its files. Undo the change, or read them \
+                 again with `--from-start`: `--append` keeps the earlier output, and `--overwrite` deletes all of it"
+                    .into(),
+            ));
+        }
+    }
+    // An inbox may be empty for a night, but a glob that has never matched is more likely mistyped.
+    if files.is_empty() && !has_read_before {
+        return Err(no_match(source));
+    }
+    for log in logs() {
+        begin(log, options, &Positions::new(), Duration::ZERO).await?;
+    }
+    let framing = match (source.framing, &stages.decoder) {
+        (None, Some(decoder)) => Framing::Decoder {
+            decoder: decoder.clone(),
+            retry: spec.retry,
+            singly: options.preview.is_some(),
+        },
+        (framing, _) => Framing::Host(framing.unwrap_or(crate::spec::Framing::Lines)),
+    };
+    FileSource::open(source, files, framing, &stages.sink_logs, own_log, stages.tally.clone()).await
+}
+
+fn no_match(source: &FileSpec) -> Error {
+    source.place.error(format!("no file matches {}", source.folder.join(&source.path).display())).into()
+}
+
+async fn begin(
+    log: &CommitLog,
+    options: &RunOptions,
+    starts: &Positions,
+    orphan_age: Duration,
+) -> Result<()> {
     if let Some(earlier) = options.from_start {
-        log.reset(earlier == EarlierOutput::Replace).await?;
+        log.reset(starts, earlier == EarlierOutput::Replace).await?;
     }
     log.clear_orphans(orphan_age).await
+}
+
+/// The sink `files` replaces whatever has its names.
+fn check_inputs_are_kept(spec: &PipelineSpec, files: &[Listed]) -> Result<()> {
+    let inputs: HashSet<_> = files.iter().filter_map(|file| file.path.canonicalize().ok()).collect();
+    for sink in &spec.sinks {
+        let SinkKind::Files { prefix, count, .. } = &sink.kind else { continue };
+        let mut outputs = (0..*count).map(|number| format!("{}{number}", prefix.display()));
+        if let Some(output) =
+            outputs.find(|output| fs::canonicalize(output).is_ok_and(|path| inputs.contains(&path)))
+        {
+            return Err(sink
+                .place
+                .error(format!(
+                    "{output} is an input, and would be replaced by the output; choose another prefix"
+                ))
+                .into());
+        }
+    }
+    Ok(())
 }
 
 pub async fn check_source(spec: &PipelineSpec, connect: bool) -> Result<()> {
     check_numbered_files(spec)?;
     match (&spec.source, connect) {
-        // A pipeline is often checked before its files arrive.
-        (SourceSpec::File(source), false) => {
-            drop(file::list(source).inspect_err(|error| tracing::warn!("{error}")))
+        (SourceSpec::File(source), _) => {
+            match file::list(source)
+                .and_then(|files| if files.is_empty() { Err(no_match(source)) } else { Ok(()) })
+            {
+                // A pipeline is often checked before its files arrive.
+                Err(absent) if !connect => tracing::warn!("{absent}"),
+                listed => listed?,
+            }
         }
-        (SourceSpec::File(source), true) => drop(file::list(source)?),
         (SourceSpec::Kafka(source), false) => drop(KafkaSource::configure(source)?),
         (SourceSpec::Kafka(source), true) => {
             let reading = Reading { until_end: true, from_start: false, look_only: true, retry: spec.retry };

@@ -11,7 +11,7 @@ use tokio::task::JoinSet;
 use super::fit::{Fitting, Known};
 use super::process::Steps;
 use crate::Result;
-use crate::capability::registry::Access;
+use crate::capability::Access;
 use crate::flow::{Awaited, Delivery, Ending, Inbox, Mail, Rejections, Sink, SinkTally, Span, Ticket};
 use crate::retry::Retry;
 use crate::sandbox::Transform;

@@ -95,7 +95,7 @@ impl Pipeline {
             signal(&lanes, Some(if complete { Ending::Complete } else { Ending::Stopped })).await;
             Ok(complete)
         };
-        let outcome = tokio::select! {
+        let mut outcome = tokio::select! {
             outcome = async { tokio::try_join!(flow, finish(&mut sinks)) } => outcome.map(|(complete, ())| complete),
             () = out_of_patience(control) => Err(Error::Refused(
                 "stopped before the sinks had finished; the next run reads again what they did not acknowledge".into(),
@@ -104,15 +104,16 @@ impl Pipeline {
 
         stop.cancel();
         drop(lanes);
-        let wind_down = async { while sinks.join_next().await.is_some() {} };
-        if control
-            .abandon
-            .run_until_cancelled(timeout(WIND_DOWN_TIME, wind_down))
-            .await
-            .is_none_or(|waited| waited.is_err())
-        {
-            sinks.shutdown().await;
-        }
+        let wind_down = async {
+            while let Some(ended) = sinks.join_next().await {
+                // The only sink wanted no more, so the records that failed would never have been used.
+                if let (Ok(Err(Error::OutputClosed)), [_]) = (ended, &self.stages.outlets[..]) {
+                    outcome = Err(Error::OutputClosed);
+                }
+            }
+        };
+        control.abandon.run_until_cancelled(timeout(WIND_DOWN_TIME, wind_down)).await;
+        sinks.shutdown().await;
         // The source's own thread cannot be cut short, and `close` needs it to have ended.
         while !reading.is_finished() && !control.abandon.is_cancelled() {
             tokio::time::sleep(Duration::from_millis(5)).await;

@@ -96,7 +96,7 @@ impl fmt::Display for Summary {
             f.write_str(", nothing new to read")?;
         }
         let mut line = |label: &str, count: u64, note: String| {
-            write!(f, "\n  {label:<9}{:>14}  {note}", HumanCount(count).to_string())
+            f.write_str(format!("\n  {label:<9}{:>14}  {note}", HumanCount(count).to_string()).trim_end())
         };
         let size = |bytes: f64| ByteSize(bytes as u64).display().si().to_string();
         let (bytes, seconds) = (self.bytes_read as f64, self.seconds.max(1e-6));
@@ -104,21 +104,21 @@ impl fmt::Display for Summary {
         line(
             "read",
             self.read,
-            format!("records, {} ({rate} records/s, {}/s)", size(bytes), size(bytes / seconds)),
+            format!("in {} ({rate} records/s, {}/s)", size(bytes), size(bytes / seconds)),
         )?;
         for (name, sink) in &self.sinks {
             line("written", sink.written, format!("to {name} ({})", sink.destination))?;
         }
         let sum = |count: fn(&SinkSummary) -> u64| self.sinks.values().map(count).sum::<u64>();
-        line("filtered", self.filtered + sum(|sink| sink.filtered), "records".into())?;
-        line("rejected", self.rejected + sum(|sink| sink.rejected), "records".into())?;
-        for (count, what) in [
-            (self.tombstones, "tombstones"),
-            (self.ignored_lines, "lines that hold no record"),
-            (self.files_skipped, "files that earlier runs delivered (`--from-start` reads them again)"),
+        line("filtered", self.filtered + sum(|sink| sink.filtered), String::new())?;
+        line("rejected", self.rejected + sum(|sink| sink.rejected), String::new())?;
+        for (count, noun, note) in [
+            (self.tombstones, "tombstone", ""),
+            (self.ignored_lines, "line", " without a record"),
+            (self.files_skipped, "file", " already delivered (`--from-start` reads everything again)"),
         ] {
             if count > 0 {
-                line("skipped", count, what.into())?;
+                line("skipped", count, format!("{noun}{}{note}", if count == 1 { "" } else { "s" }))?;
             }
         }
         Ok(())

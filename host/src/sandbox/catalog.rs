@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use super::connector::sha256;
-use crate::spec::{Key, PinnedConnector, SinkSpec, read_at_most, suggest};
+use crate::spec::{Key, PinnedConnector, SinkSpec, nearest, read_at_most};
 use crate::{Error, Result};
 
 const MAX_COMPONENT_BYTES: u64 = 128 << 20;
@@ -115,7 +115,10 @@ impl Catalog {
             place
                 .error(format!(
                     "no connector is named `{name}`, and there is no connectors/{name}.wasm; {}",
-                    suggest(name, known)
+                    nearest(name, &known.collect::<Vec<_>>())
+                        .map_or("`cofferdam connector list` shows them".to_owned(), |near| format!(
+                            "did you mean `{near}`?"
+                        ))
                 ))
                 .into()
         })

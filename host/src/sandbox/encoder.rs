@@ -26,7 +26,8 @@ pub struct Encoder {
 struct Plan {
     output: Shape,
     reader_options: Option<String>,
-    reader: OnceCell<Decoder>,
+    /// Kept only if everything is read back.
+    reader: OnceCell<Arc<Decoder>>,
     verified: AtomicBool,
 }
 
@@ -99,8 +100,11 @@ impl Encoder {
         let messages = payload.into_messages().filter(|_| one_each);
         let messages = messages
             .ok_or_else(|| self.stage.breach("it must return one batch, with one message a record"))?;
+        if input.rows().is_some() && messages.iter().any(|value| value.is_none()) {
+            return Err(self.stage.breach("it made a tombstone of a row"));
+        }
         if let Some(reader) = self.reader(&plan, origins.len()).await? {
-            read_back::messages(reader, &messages, &input.take(&origins)).await?;
+            read_back::messages(&reader, &messages, &input.take(&origins)).await?;
             plan.verified.store(true, Ordering::Relaxed);
         }
         Ok(Encoded { messages, origins, rejects })
@@ -137,17 +141,25 @@ impl Encoder {
         if let Some(reader) = self.reader(&plan, block.records as usize).await? {
             let file = [self.header(&input.shape(), &[]).await?.as_slice(), &block.bytes].concat();
             let accepted = Reject::survivors(&block.rejects, input.len());
-            read_back::file(reader, &file, &input.take(&accepted)).await?;
+            read_back::file(&reader, &file, &input.take(&accepted)).await?;
             plan.verified.store(true, Ordering::Relaxed);
         }
         Ok(block)
     }
 
     /// The decoder to read this output back with, if that is due.
-    async fn reader<'a>(&self, plan: &'a Plan, records: usize) -> Result<Option<&'a Decoder>> {
+    async fn reader(&self, plan: &Plan, records: usize) -> Result<Option<Arc<Decoder>>> {
         let due = records > 0 && (self.verify_all || !plan.verified.load(Ordering::Relaxed));
         let Some(options) = plan.reader_options.as_ref().filter(|_| due) else { return Ok(None) };
-        let open = || Box::pin(Decoder::open_with(self.stage.clone(), options.clone(), self.threads));
-        plan.reader.get_or_try_init(open).await.map(Some)
+        let open = || {
+            Box::pin(async {
+                Decoder::open_with(self.stage.clone(), options.clone(), self.threads).await.map(Arc::new)
+            })
+        };
+        Ok(Some(if self.verify_all {
+            plan.reader.get_or_try_init(open).await?.clone()
+        } else {
+            open().await?
+        }))
     }
 }

@@ -1,10 +1,14 @@
 //! Has a component's decoder read what its encoder wrote, before any of it is sent.
 
-use cofferdam_data::text::write_json;
-use cofferdam_data::{Column, Field, Messages, Outcome, Payload, Rows};
+use std::collections::HashMap;
+
+use cofferdam_data::{Column, DataType, Field, Layout, Messages, Outcome, Payload, Rows};
 
 use super::Decoder;
 use crate::Result;
+
+/// No deadline covers the comparison, and dictionaries let a small batch stand for any amount of data.
+const MAX_STEPS: usize = 1 << 24;
 
 pub async fn messages(reader: &Decoder, encoded: &Messages, original: &Payload) -> Result<()> {
     compare(reader, &[reader.decode(encoded).await?], original)
@@ -48,18 +52,72 @@ fn compare(reader: &Decoder, outcomes: &[Outcome], original: &Payload) -> Result
 
 /// Only columns that kept their name and type are compared: a format may widen or rename the others.
 fn changed_column<'a>(original: &'a Rows, first_row: usize, read: &Rows) -> Option<&'a Field> {
-    let (mut before, mut after) = (Vec::new(), Vec::new());
+    let by_name: HashMap<&str, _> =
+        read.fields().map(|(field, column)| (field.name.as_str(), (field, column))).collect();
+    let mut comparison = Comparison { steps_left: MAX_STEPS };
     let mut changed = |field: &Field, column: &Column| {
-        let same_type = |(other, _): &(&Field, &Column)| other.type_name() == field.type_name();
-        read.column(&field.name).filter(same_type).is_some_and(|(other_field, other)| {
-            (0..read.len).any(|row| {
-                before.clear();
-                after.clear();
-                write_json(&mut before, field, column, first_row + row);
-                write_json(&mut after, other_field, other, row);
-                before != after
-            })
-        })
+        let counterpart = by_name.get(field.name.as_str()).filter(|(other, _)| same_type(field, other));
+        counterpart
+            .is_some_and(|(_, other)| !comparison.same(field, (column, first_row), (other, 0), read.len))
     };
     original.fields().find(|(field, column)| changed(field, column)).map(|(field, _)| field)
+}
+
+fn same_type(left: &Field, right: &Field) -> bool {
+    let same_child = |(one, other): (&Field, &Field)| {
+        (left.data_type != DataType::Struct || one.name == other.name) && same_type(one, other)
+    };
+    left.data_type == right.data_type
+        && left.children.len() == right.children.len()
+        && left.children.iter().zip(&right.children).all(same_child)
+}
+
+struct Comparison {
+    steps_left: usize,
+}
+
+impl Comparison {
+    /// Whether two columns of one type agree in `count` rows, each from its own first.
+    fn same(&mut self, field: &Field, left: (&Column, usize), right: (&Column, usize), count: usize) -> bool {
+        for step in 0..count {
+            if self.steps_left == 0 {
+                break;
+            }
+            self.steps_left -= 1;
+            if !self.same_value(field, (left.0, left.1 + step), (right.0, right.1 + step)) {
+                return false;
+            }
+        }
+        true
+    }
+
+    fn same_value(
+        &mut self,
+        field: &Field,
+        (left, at): (&Column, usize),
+        (right, there): (&Column, usize),
+    ) -> bool {
+        if field.data_type != DataType::Null && (left.is_null(at) || right.is_null(there)) {
+            return left.is_null(at) == right.is_null(there);
+        }
+        let (at, there, count) = match field.data_type.layout() {
+            _ if field.data_type == DataType::Dictionary => {
+                (left.get::<u32>(at) as usize, right.get::<u32>(there) as usize, 1)
+            }
+            Layout::Nothing => return true,
+            Layout::Bits => return left.bool(at) == right.bool(there),
+            Layout::Fixed(width) => return self.same_bytes(left.fixed(at, width), right.fixed(there, width)),
+            Layout::Variable => return self.same_bytes(left.bytes(at), right.bytes(there)),
+            Layout::Repeated if left.range(at).len() != right.range(there).len() => return false,
+            Layout::Repeated => (left.range(at).start, right.range(there).start, left.range(at).len()),
+            Layout::Fields => (at, there, 1),
+        };
+        let mut children = field.children.iter().zip(left.children.iter().zip(&right.children));
+        children.all(|(field, (left, right))| self.same(field, (left, at), (right, there), count))
+    }
+
+    fn same_bytes(&mut self, left: &[u8], right: &[u8]) -> bool {
+        self.steps_left = self.steps_left.saturating_sub(left.len() / 16);
+        left == right
+    }
 }

@@ -12,9 +12,10 @@ use super::bindings::types;
 use super::instance::{Exports, Instance};
 use super::state::Grants;
 use super::{Catalog, Connector, Engine, Manifest, Role, convert};
+use crate::capability::Access;
 use crate::capability::http::Http;
 use crate::capability::log::{Log, MAX_LINE_CHARS};
-use crate::capability::registry::{Access, Registry};
+use crate::capability::registry::Registry;
 use crate::capability::schemas::Schemas;
 use crate::error::Fault;
 use crate::retry::Retry;
@@ -30,7 +31,7 @@ pub struct Sandbox {
     schemas: Arc<Schemas>,
     access: Access,
     /// How many instances of a stage that only computes can be busy at once.
-    pub threads: usize,
+    threads: usize,
 }
 
 impl Sandbox {
@@ -38,8 +39,23 @@ impl Sandbox {
         Self { engine, catalog, compiled: HashMap::new(), schemas: Arc::default(), access, threads }
     }
 
-    /// `owner` is the sink that the stage belongs to, if any.
-    pub async fn stage(&mut self, spec: &StageSpec, role: Role, owner: Option<&str>) -> Result<Arc<Stage>> {
+    /// `owner` is the sink that the stage belongs to, if any. `open` is also given the number of threads.
+    pub async fn open<T, F: Future<Output = Result<T>>>(
+        &mut self,
+        spec: &StageSpec,
+        role: Role,
+        owner: Option<&str>,
+        open: impl Fn(Arc<Stage>, usize) -> F,
+    ) -> Result<T> {
+        let stage = self.stage(spec, role, owner).await?;
+        if self.access == Access::Offline {
+            return open(stage, self.threads).await;
+        }
+        Retry::AT_START.run(|| stage.probe()).await?;
+        Retry::AT_START.run(|| open(stage.clone(), self.threads)).await
+    }
+
+    async fn stage(&mut self, spec: &StageSpec, role: Role, owner: Option<&str>) -> Result<Arc<Stage>> {
         let (name, place) = (&spec.connector.name, &spec.connector.place);
         let connector = self.connector(spec, role).await?;
         if !connector.roles.contains(&role) {
@@ -59,15 +75,11 @@ impl Sandbox {
             limits: spec.limits,
             schemas: self.schemas.clone(),
             log: Log::new(label.clone()),
-            http: Http::new(spec.allow.clone(), spec.limits),
+            http: Http::new(spec.allow.clone(), spec.limits, self.access),
             registry: registry.and_then(|allow| Registry::new(allow, spec.limits, self.access)),
         };
         let (options, written, grants) = (json, spec.options.clone(), Arc::new(grants));
-        let stage = Stage { name: name.clone(), label, manifest, options, written, connector, grants };
-        if self.access != Access::Offline {
-            Retry::AT_START.run(|| stage.probe()).await?;
-        }
-        Ok(Arc::new(stage))
+        Ok(Arc::new(Stage { name: name.clone(), label, manifest, options, written, connector, grants }))
     }
 
     async fn connector(&mut self, spec: &StageSpec, role: Role) -> Result<Arc<Connector>> {

@@ -7,6 +7,7 @@ use tracing::Level;
 use wasmtime::ResourceLimiter;
 
 use super::bindings::{compress, http, log, registry, schemas, types};
+use crate::capability::Access;
 use crate::capability::compress::Codec;
 use crate::capability::http::{Http, Request, Response};
 use crate::capability::log::{Log, MAX_LINE_CHARS};
@@ -34,7 +35,7 @@ impl Grants {
     /// Enough for a connector to describe itself.
     pub fn none(label: String) -> Self {
         let limits = Limits::default();
-        let http = Http::new(Allow::default(), limits);
+        let http = Http::new(Allow::default(), limits, Access::Offline);
         Self { limits, schemas: Arc::default(), log: Log::new(label), http, registry: None }
     }
 }

@@ -6,6 +6,8 @@ use std::sync::Arc;
 
 use crate::terminal::one_line;
 
+const MAX_SHOWN_CHARS: usize = 200;
+
 #[derive(Debug)]
 pub struct Document {
     pub name: String,
@@ -53,8 +55,8 @@ impl fmt::Display for Diagnostic {
         }
         write!(f, "{}, line {line}: {}", document.name, self.message)?;
         if let Some(text) = document.text.lines().nth(line.saturating_sub(1)) {
-            let shown = one_line(&mask_secrets(text).replace('\t', " "), 200);
-            let (gutter, indent) = (line.to_string().len(), (*column).min(201));
+            let shown = one_line(&mask_secrets(text).replace('\t', " "), MAX_SHOWN_CHARS);
+            let (gutter, indent) = (line.to_string().len(), (*column).min(MAX_SHOWN_CHARS + 1));
             write!(f, "\n  {line} | {shown}\n  {:gutter$} | {:>indent$}", "", "^")?;
         }
         Ok(())
@@ -72,7 +74,8 @@ fn mask_secrets(line: &str) -> String {
                 .any(|word| strsim::osa_distance(key, word) <= word.len() / 4)
     };
     let mut masked = line.to_owned();
-    for (colon, _) in line.match_indices([':', '=']) {
+    // What lies further on is not shown.
+    for (colon, _) in line.match_indices([':', '=']).take_while(|(at, _)| *at <= 4 * MAX_SHOWN_CHARS) {
         let before = line[..colon].trim_end_matches([' ', '"', '\'']);
         let key = before.rsplit([' ', '{', ',', '"', '\'']).next().unwrap_or_default();
         if is_secret(&key.to_lowercase()) && !line[colon + 1..].trim().is_empty() {
@@ -99,7 +102,8 @@ pub fn suggest<'a>(unknown: &str, valid: impl IntoIterator<Item = &'a str>) -> S
 pub fn nearest<'a>(unknown: &str, valid: &[&'a str]) -> Option<&'a str> {
     let unknown = unknown.to_lowercase();
     let distance = |name: &&str| strsim::osa_distance(&unknown, &name.to_lowercase());
-    let close = |name: &&str| distance(name) <= (name.len() / 3).max(1);
+    let close =
+        |name: &&str| unknown.len() <= 200 && name.len() <= 200 && distance(name) <= (name.len() / 3).max(1);
     valid.iter().copied().filter(close).min_by_key(distance)
 }
 

@@ -43,6 +43,9 @@ impl Cluster {
 
     fn read(table: Table) -> Read<Self> {
         let brokers = names(table.require("brokers")?)?.join(",");
+        if brokers.contains("http://") || brokers.contains("https://") || brokers.contains('@') {
+            return Err(table.require("brokers")?.expected("`host:port` alone; credentials go under `sasl`"));
+        }
         let mut properties = Vec::new();
         let mut set = |name: &str, value: Secret, node: &Node| {
             properties.push(Property { name: name.to_owned(), value, place: node.place.clone() });

@@ -16,7 +16,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 pub use access::{Allow, Auth, Limits};
-pub use diagnostic::{Diagnostic, suggest};
+pub use diagnostic::{Diagnostic, nearest, suggest};
 pub use kafka::{Cluster, KafkaSinkSpec, KafkaSourceSpec, Operand, Partitioning};
 pub use node::{Key, Node};
 pub use options::Options;

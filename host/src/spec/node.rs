@@ -65,7 +65,12 @@ impl Node {
     }
 
     pub fn path(&self) -> Read<PathBuf> {
-        Ok(self.place.document.folder.join(self.name()?))
+        match self.name()? {
+            path if path == "~" || path.starts_with("~/") => {
+                Err(self.error("only a shell knows `~`; write `${HOME}`"))
+            }
+            path => Ok(self.place.document.folder.join(path)),
+        }
     }
 
     fn parsed<T>(&self, what: &str, parse: impl FnOnce(&str) -> Option<T>) -> Read<T> {
@@ -132,6 +137,9 @@ impl Node {
 
     /// The entries, once each key is known to be one of `keys`.
     pub fn table(&self, keys: &[&str]) -> Read<Table<'_>> {
+        if let (Value::Scalar(_), [first, ..]) = (&self.value, keys) {
+            return Err(self.expected(&format!("keys and values, such as `{{ {first}: ... }}`")));
+        }
         let entries = self.entries()?;
         match entries.iter().find(|(key, _)| !keys.contains(&key.name.as_str())) {
             Some((key, _)) => Err(key.unknown(keys.iter().copied())),

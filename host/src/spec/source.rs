@@ -52,7 +52,7 @@ impl FileSpec {
     fn read(node: &Node) -> Read<Self> {
         let table = node.table(&["path", "framing", "on_changed", "remember"])?;
         let path_node = table.require("path")?;
-        let path = path_node.name()?;
+        let path = path_node.path().and(path_node.name())?;
         if path.contains("://") {
             return Err(path_node.expected("a local path; the file source does not read URLs"));
         }

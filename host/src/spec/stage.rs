@@ -59,14 +59,16 @@ impl<'a> Parts<'a> {
             entries.iter().filter(|(key, _)| !host_keys.contains(&key.name.as_str())).collect();
         match others.as_slice() {
             [] => Err(node.error("name a connector here; `cofferdam connector list` shows them")),
-            [(connector, options)] => {
-                Ok(Self { connector: connector.clone(), options: options.clone(), beside: Table { place, entries } })
-            }
+            [(connector, options)] => Ok(Self {
+                connector: connector.clone(),
+                options: options.clone(),
+                beside: Table { place, entries },
+            }),
             [(first, _), (second, _), ..] => {
                 Err(match others.iter().find(|(key, _)| nearest(&key.name, host_keys).is_some()) {
                     Some((misspelt, _)) => misspelt.unknown(host_keys.iter().copied()),
                     None => second.place.error(format!(
-                        "unknown key `{}`: a stage has one connector, here `{}`; if this is its option, indent it",
+                        "unknown key `{}`: a stage has one connector, here `{}`; check the indentation",
                         second.name, first.name
                     )),
                 })

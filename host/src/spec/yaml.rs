@@ -57,6 +57,7 @@ impl<'a> Reader<'a> {
                     _ if self.document.text.contains(":\u{a0}") => {
                         "; replace the no-break space after a colon"
                     }
+                    _ if line.contains(": *") => "; put a value that starts with `*` in quotes",
                     _ if line.contains(" ${") => "; inside { } or [ ], put `${...}` in quotes",
                     _ => "",
                 };
@@ -120,6 +121,7 @@ impl<'a> Reader<'a> {
                 (Event::Scalar(name, ..), place) => Key { name: name.into_owned(), place },
                 (_, place) => return Err(place.error("a key must be plain text")),
             };
+            self.weight += key.name.len();
             let (event, place) = self.next()?;
             let mut node = self.node(event, place, depth + 1)?;
             match node.value {

@@ -12,6 +12,9 @@ use crate::retry::Retry;
 use crate::sandbox::Encoder;
 use crate::{Error, Result};
 
+/// A killed run leaves its drafts behind, and the next one knows them by this.
+const DRAFT_ENDING: &str = ".cofferdam-part";
+
 pub struct NumberedFiles {
     store: LocalStore,
     /// The prefix, as the user wrote it and within its folder.
@@ -47,9 +50,17 @@ impl NumberedFiles {
 
     async fn begin(&self, shape: &Shape) -> Result<Drafts> {
         let header = self.retry.run(|| self.encoder.header(shape, &[])).await?;
+        let is_draft = |name: &String| {
+            let rest = name
+                .strip_prefix(&format!(".{}", self.stem))
+                .and_then(|rest| rest.strip_suffix(DRAFT_ENDING));
+            rest.and_then(|rest| rest.split_once('.'))
+                .is_some_and(|(number, _)| number.parse::<usize>().is_ok())
+        };
+        self.store.delete_all(self.store.list("").await?.into_iter().filter(is_draft).collect()).await?;
         let mut files = Vec::new();
         for number in 0..self.count {
-            let name = format!(".{}{number}.{:016x}.part", self.stem, fastrand::u64(..));
+            let name = format!(".{}{number}.{:016x}{DRAFT_ENDING}", self.stem, fastrand::u64(..));
             let upload = self.store.upload(&name, header.clone()).await?;
             files.push((name, upload));
         }
@@ -64,7 +75,7 @@ impl NumberedFiles {
         let moves = moves.collect();
         futures::future::try_join_all(files.into_iter().map(|(_, upload)| upload.finish(header.clone())))
             .await?;
-        self.store.move_all(moves).await?;
+        self.store.rename_all(moves).await?;
         let next = format!("{}{}", self.prefix.display(), self.count);
         if Path::new(&next).exists() {
             tracing::warn!("{next} is not from this run; it may be left from one with more files");

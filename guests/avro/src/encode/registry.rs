@@ -41,9 +41,14 @@ impl Subjects<'_> {
         if self.options.exact {
             let columns = |schema: &AvroSchema| schema.row_schema().map_err(Error::fatal);
             if let Some(difference) = first_difference(&columns(&own)?.fields, &columns(&schema)?.fields) {
-                let id = found.id;
+                let (id, subject) = (found.id, self.subject(&own)?);
+                let advice = match self.registry.look_up(&subject, FORMAT, &own.to_json())? {
+                    Some(right) => format!("the rows' schema has id {right}"),
+                    None => "an id that is not in use has the rows' schema registered, and tells its id"
+                        .to_owned(),
+                };
                 return Err(Error::fatal(format!(
-                    "the registry holds a different schema under id {id}: {difference}"
+                    "the registry holds a different schema under id {id}: {difference}; {advice}"
                 )));
             }
         }

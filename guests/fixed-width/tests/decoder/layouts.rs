@@ -90,3 +90,21 @@ fn names_may_not_repeat() {
     let field = json!({"name": "a", "type": "int", "len": 1});
     assert_says(refusal(open_fields(json!([field, field]), json!({}))), &["two fields are named `a`"]);
 }
+
+#[test]
+fn an_attribute_that_was_meant_to_change_values_is_not_ignored() {
+    let with = |attribute: &str| {
+        open_fields(json!([{"name": "a", "type": {"type": "int", "len": 8, attribute: true}}]), json!({}))
+    };
+    for (attribute, advice) in [
+        ("impliedPoint", "`implied_point`"),
+        ("implied_decimal", "`implied_point`"),
+        ("logicaltype", "`logicalType`"),
+        ("patern", "`pattern`"),
+        ("format", "`pattern`"),
+        ("timeZone", "local-timestamp"),
+    ] {
+        assert_says(refusal(with(attribute)), &["field `a`", attribute, advice]);
+    }
+    assert!(with("connect.name").is_ok() && with("owner").is_ok());
+}

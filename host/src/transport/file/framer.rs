@@ -1,19 +1,33 @@
 //! Cuts a file's bytes into pieces of whole records.
 
+use std::sync::Arc;
+
 use bytes::{Bytes, BytesMut};
 use cofferdam_data::Messages;
 
 use crate::flow::{Content, Locator};
+use crate::retry::Retry;
 use crate::sandbox::{Decoder, Splitter};
-use crate::spec::Framing;
+use crate::spec::Framing as HostFraming;
 use crate::{Error, Result};
 
 /// The most that may be read without completing a record, or a block of them.
 const MAX_RECORD_BYTES: usize = 64 << 20;
 
-pub enum Framer {
-    Decoder(Box<Splitter>),
-    Host(Framing),
+/// Who finds a file's records.
+pub enum Framing {
+    /// With `singly`, each record is a piece of its own, so that a bad one holds back none before it.
+    Decoder {
+        decoder: Arc<Decoder>,
+        retry: Retry,
+        singly: bool,
+    },
+    Host(HostFraming),
+}
+
+pub enum Framer<'a> {
+    Decoder { splitter: Box<Splitter>, retry: &'a Retry, singly: bool },
+    Host(HostFraming),
 }
 
 pub struct Piece {
@@ -23,18 +37,26 @@ pub struct Piece {
     pub content: Content,
 }
 
-impl Framer {
-    pub async fn new(framing: Option<Framing>, decoder: Option<&Decoder>) -> Result<Self> {
-        Ok(match (framing, decoder) {
-            (None, Some(decoder)) => Self::Decoder(Box::new(decoder.splitter().await?)),
-            (framing, _) => Self::Host(framing.unwrap_or(Framing::Lines)),
+impl<'a> Framer<'a> {
+    pub async fn new(framing: &'a Framing) -> Result<Self> {
+        Ok(match framing {
+            Framing::Decoder { decoder, retry, singly } => Self::Decoder {
+                splitter: Box::new(retry.run(|| decoder.splitter()).await?),
+                retry,
+                singly: *singly,
+            },
+            Framing::Host(framing) => Self::Host(*framing),
         })
     }
 
     pub async fn begin_file(&mut self, chunk_bytes: usize) -> Result<()> {
-        match self {
-            Self::Decoder(splitter) => splitter.begin_file(chunk_bytes).await,
-            Self::Host(_) => Ok(()),
+        let Self::Decoder { splitter, retry, singly } = self else { return Ok(()) };
+        let mut backoff = retry.backoff();
+        loop {
+            match splitter.begin_file(if *singly { 1 } else { chunk_bytes }).await {
+                Err(error) if error.is_outage() => backoff.wait(error).await?,
+                begun => return begun,
+            }
         }
     }
 
@@ -43,7 +65,7 @@ impl Framer {
     pub async fn cut(&mut self, pending: &mut BytesMut, fresh: usize, offset: u64) -> Result<Vec<Piece>> {
         let (last, mut pieces) = (fresh == 0, Vec::new());
         match self {
-            Self::Decoder(splitter) => {
+            Self::Decoder { splitter, .. } => {
                 for chunk in splitter.split(&pending[pending.len() - fresh..], last).await? {
                     let (bytes, records) =
                         (pending.split_to(chunk.bytes as usize).freeze(), chunk.records.into());
@@ -55,8 +77,8 @@ impl Framer {
             }
             Self::Host(framing) => {
                 let (messages, used, locator) = match framing {
-                    Framing::Lines => cut_lines(pending, fresh, offset),
-                    Framing::LengthPrefixed => cut_length_prefixed(pending, last, offset)?,
+                    HostFraming::Lines => cut_lines(pending, fresh, offset),
+                    HostFraming::LengthPrefixed => cut_length_prefixed(pending, last, offset)?,
                 };
                 if used > 0 {
                     let (bytes, records) = (pending.split_to(used).freeze(), messages.len() as u64);

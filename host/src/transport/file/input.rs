@@ -60,6 +60,11 @@ impl Input {
         Ok(Self { path: listed.path.clone(), reader: Some(reader), packed, file })
     }
 
+    /// As it was when it was opened; `None` for a pipe.
+    pub fn stamp(&self) -> Option<Stamp> {
+        self.file.as_ref().map(|(_, stamp, _)| *stamp)
+    }
+
     pub fn is_packed(&self) -> bool {
         self.packed
     }

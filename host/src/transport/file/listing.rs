@@ -4,22 +4,25 @@ use std::path::{Component, Path, PathBuf};
 
 use glob::Pattern;
 
+use crate::flow::Stamp;
 use crate::spec::FileSpec;
 use crate::{Error, Result};
+
+const WILDCARDS: [char; 3] = ['*', '?', '['];
 
 #[derive(Debug, Clone)]
 pub struct Listed {
     /// What it is known by: its path from the pipeline file's folder, or `-` for standard input.
     pub name: String,
     pub path: PathBuf,
-    /// `None` for a pipe, which can be read only once.
-    pub size: Option<u64>,
+    /// As it was when it was listed. `None` for a pipe, which can be read only once.
+    pub stamp: Option<Stamp>,
 }
 
-/// In the order of their names.
+/// In the order of their names. Only a glob can give none.
 pub fn list(spec: &FileSpec) -> Result<Vec<Listed>> {
     if spec.path == "-" {
-        return Ok(vec![Listed { name: "-".into(), path: "standard input".into(), size: None }]);
+        return Ok(vec![Listed { name: "-".into(), path: "standard input".into(), stamp: None }]);
     }
     let literal = spec.folder.join(&spec.path);
     let paths = match literal.metadata() {
@@ -31,7 +34,7 @@ pub fn list(spec: &FileSpec) -> Result<Vec<Listed>> {
                 .into());
         }
         Ok(_) => vec![literal],
-        Err(_) if spec.path.contains(['*', '?', '[']) => expand(spec)?,
+        Err(_) if spec.path.contains(WILDCARDS) => expand(spec)?,
         Err(error) => return Err(spec.place.error(Error::io("read", &literal)(error)).into()),
     };
     let describe = |path: PathBuf| {
@@ -41,7 +44,7 @@ pub fn list(spec: &FileSpec) -> Result<Vec<Listed>> {
         let name = inside.strip_prefix(folder).ok().filter(|_| is_relative).unwrap_or(&inside);
         Ok(Listed {
             name: name.to_string_lossy().into_owned(),
-            size: found.is_file().then_some(found.len()),
+            stamp: found.is_file().then(|| Stamp::from(&found)),
             path,
         })
     };
@@ -50,26 +53,52 @@ pub fn list(spec: &FileSpec) -> Result<Vec<Listed>> {
 
 fn expand(spec: &FileSpec) -> Result<Vec<PathBuf>> {
     let pattern = Path::new(&Pattern::escape(&spec.folder.to_string_lossy())).join(&spec.path);
-    let matches = glob::glob(&pattern.to_string_lossy());
-    let mut paths = Vec::new();
-    for path in
-        matches.map_err(|error| spec.place.error(format!("this is not a valid glob: {}", error.msg)))?
-    {
-        let path = path.map_err(|error| Error::Io {
-            action: format!("list {}", error.path().display()),
-            source: error.into(),
-        })?;
-        if !path.is_dir() && !is_hidden(&path, spec) {
-            paths.push(path);
+    for part in pattern.ancestors() {
+        check_names(part, spec)?;
+    }
+    let mut paths = matches(&pattern, spec)?;
+    paths.retain(|path| !path.is_dir() && !is_hidden(path, spec));
+    // With two `**`, a file can match in two ways.
+    paths.sort();
+    paths.dedup();
+    Ok(paths)
+}
+
+fn matches(pattern: &Path, spec: &FileSpec) -> Result<Vec<PathBuf>> {
+    let found = glob::glob(&pattern.to_string_lossy());
+    let found =
+        found.map_err(|error| spec.place.error(format!("this is not a valid glob: {}", error.msg)))?;
+    let unlisted = |error: glob::GlobError| Error::Io {
+        action: format!("list {}", error.path().display()),
+        source: error.into(),
+    };
+    found.map(|path| path.map_err(unlisted)).collect()
+}
+
+/// The `glob` crate passes over names that are not UTF-8, so this refuses any that the pattern's last part fits.
+fn check_names(pattern: &Path, spec: &FileSpec) -> Result<()> {
+    let last = pattern.file_name().and_then(|name| name.to_str()).filter(|name| name.contains(WILDCARDS));
+    let Some(last) = last.filter(|last| *last != "**").and_then(|last| Pattern::new(last).ok()) else {
+        return Ok(());
+    };
+    let parent = pattern.parent().filter(|parent| !parent.as_os_str().is_empty()).unwrap_or(Path::new("."));
+    // A closing `**` gives the folders under one, without that one itself.
+    let own = if parent.ends_with("**") { matches(&parent.with_file_name("."), spec)? } else { Vec::new() };
+    for folder in matches(parent, spec)?.into_iter().chain(own).filter(|folder| folder.is_dir()) {
+        for entry in folder.read_dir().map_err(Error::io("list", &folder))?.flatten() {
+            let name = entry.file_name();
+            if name.to_str().is_none()
+                && last.matches(&name.to_string_lossy())
+                && !is_hidden(&entry.path(), spec)
+            {
+                return Err(spec
+                    .place
+                    .error(format!("the name of {:?} is not UTF-8; rename it", entry.path()))
+                    .into());
+            }
         }
     }
-    if paths.is_empty() {
-        return Err(spec
-            .place
-            .error(format!("no file matches {}", spec.folder.join(&spec.path).display()))
-            .into());
-    }
-    Ok(paths)
+    Ok(())
 }
 
 /// As in a shell, a wildcard does not match a leading dot: such a file is often still being copied.

@@ -11,16 +11,17 @@ use std::time::Duration;
 use async_trait::async_trait;
 use bytes::BytesMut;
 use parking_lot::Mutex;
+use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 use twox_hash::XxHash3_128;
 
 use self::framer::Framer;
+pub use self::framer::Framing;
 use self::input::Input;
 pub use self::listing::{Listed, list};
 use self::resume::Due;
 use crate::flow::{Feed, FileMark, Lease, Partition, Position, Source, Span, Tally, Unit};
 use crate::lake::{CommitLog, Positions};
-use crate::sandbox::Decoder;
 use crate::spec::FileSpec;
 use crate::{Error, Result};
 
@@ -30,11 +31,13 @@ const MIN_CHUNK_BYTES: usize = 4 << 10;
 /// A small file is still cut into about this many pieces, for all threads and partitions to have some.
 const MIN_CHUNKS: u64 = 16;
 const COMMIT_INTERVAL: Duration = Duration::from_millis(250);
+/// How long a stop waits for a read from a pipe, which may have taken bytes that cannot be put back.
+const PIPE_GRACE: Duration = Duration::from_millis(100);
 
 pub struct FileSource {
-    spec: FileSpec,
+    remember: bool,
+    framing: Framing,
     due: Vec<Due>,
-    decoder: Option<Arc<Decoder>>,
     /// The positions of the sinks that store none of their own.
     own_log: Option<Arc<CommitLog>>,
     /// Files begun and not yet committed as finished, each with the offset that `own_log` has.
@@ -47,47 +50,40 @@ pub struct FileSource {
 impl FileSource {
     /// Works out what each sink lacks. `sink_logs` has an entry for every sink.
     pub async fn open(
-        spec: FileSpec,
+        spec: &FileSpec,
         files: Vec<Listed>,
-        decoder: Option<Arc<Decoder>>,
+        framing: Framing,
         sink_logs: &[Option<Arc<CommitLog>>],
         own_log: Option<Arc<CommitLog>>,
         tally: Arc<Tally>,
     ) -> Result<Self> {
         let listed = files.len();
-        let due = resume::survey(&spec, files, sink_logs, own_log.as_deref()).await?;
+        let due = resume::survey(spec, files, sink_logs, own_log.as_deref()).await?;
         tally.files_skipped.add(listed - due.len());
-        if let Some(total) = due.iter().map(|due| due.file.size).sum::<Option<u64>>() {
+        if let Some(total) = due.iter().map(|due| Some(due.file.stamp?.size)).sum::<Option<u64>>() {
             tally.bytes_expected.add(total as usize);
         }
-        Ok(Self {
-            spec,
-            due,
-            decoder,
-            own_log,
-            open: Mutex::default(),
-            committing: Default::default(),
-            tally,
-        })
+        let (open, committing) = Default::default();
+        Ok(Self { remember: spec.remember, framing, due, own_log, open, committing, tally })
     }
 
     /// False if the feed stopped first.
-    async fn read_file(&self, due: &Due, framer: &mut Framer, feed: &Feed) -> Result<bool> {
-        let remembered = self.spec.remember && due.file.size.is_some();
+    async fn read_file(&self, due: &Due, framer: &mut Framer<'_>, feed: &Feed) -> Result<bool> {
+        let opening = feed.stop.run_until_cancelled(Input::open(&due.file, self.tally.clone()));
+        let Some(mut input) = opening.await.transpose()? else { return Ok(false) };
+        if input.stamp() != due.file.stamp && due.held.iter().any(|&held| held > 0) {
+            return Err(Error::Damaged(
+                "the file changed after this run found where to go on in it; run again".into(),
+            ));
+        }
+        let (is_pipe, remembered) = (input.stamp().is_none(), self.remember && input.stamp().is_some());
         let lease = Lease::new(Partition::File(due.file.name.clone()), due.held.clone(), None);
         if remembered && self.own_log.is_some() {
             self.open.lock().push((lease.clone(), due.held_by_source));
         }
-        let Some(input) = feed.stop.run_until_cancelled(Input::open(&due.file, self.tally.clone())).await
-        else {
-            return Ok(false);
-        };
-        let mut input = input?;
-        let chunk_bytes = match due.file.size {
-            Some(size) if !input.is_packed() => {
-                ((size / MIN_CHUNKS) as usize).clamp(MIN_CHUNK_BYTES, MAX_CHUNK_BYTES)
-            }
-            _ => MAX_CHUNK_BYTES,
+        let chunk_bytes = match input.stamp().filter(|_| !input.is_packed()) {
+            Some(stamp) => ((stamp.size / MIN_CHUNKS) as usize).clamp(MIN_CHUNK_BYTES, MAX_CHUNK_BYTES),
+            None => MAX_CHUNK_BYTES,
         };
         framer.begin_file(chunk_bytes).await?;
         let identity = (!remembered).then(|| format!("{:032x}", fastrand::u128(..)));
@@ -95,12 +91,19 @@ impl FileSource {
         let (mut offset, mut bytes) = (0, 0);
         loop {
             // With what is left over, one read makes one chunk.
-            let wanted = chunk_bytes - pending.len().min(chunk_bytes / 2);
-            let Some(fresh) = feed.stop.run_until_cancelled(input.fill(&mut pending, wanted)).await else {
+            let (left_over, wanted) = (pending.len(), chunk_bytes - pending.len().min(chunk_bytes / 2));
+            let Some(fresh) = unless_stopped(feed, input.fill(&mut pending, wanted)).await.transpose()?
+            else {
+                if is_pipe && left_over > 0 {
+                    tracing::warn!(
+                        "{}: stopped {left_over} bytes into record {}, which is not delivered",
+                        lease.partition,
+                        offset + 1
+                    );
+                }
                 return Ok(false);
             };
-            let (fresh, progress) = (fresh?, self.progress(pending.len()));
-            let last = fresh == 0;
+            let (last, progress) = (fresh == 0, self.progress(pending.len()));
             let stamp = if last { input.check_unchanged()? } else { None };
             let mut pieces = framer.cut(&mut pending, fresh, offset).await?.into_iter().peekable();
             while let Some(piece) = pieces.next() {
@@ -119,7 +122,8 @@ impl FileSource {
                 if finished || offset > lease.start().max(start) {
                     let end = Position { offset, identity: identity.clone(), file };
                     let span = Span { lease: lease.clone(), start, end, locator: piece.locator, progress };
-                    let Some(room) = feed.room().await else { return Ok(false) };
+                    // A stop does not cut this short: what was taken from a pipe cannot be read again.
+                    let Ok(room) = feed.items.reserve().await else { return Ok(false) };
                     room.send(Unit { span, content: piece.content }.into());
                 }
             }
@@ -135,7 +139,7 @@ impl FileSource {
     }
 
     async fn read_all(&self, feed: &Feed) -> Result<bool> {
-        let mut framer = Framer::new(self.spec.framing, self.decoder.as_deref()).await?;
+        let mut framer = Framer::new(&self.framing).await?;
         for due in &self.due {
             let outcome = self.read_file(due, &mut framer, feed).await;
             match outcome {
@@ -166,10 +170,23 @@ impl FileSource {
     }
 }
 
+/// Begins no read once the feed has stopped, and gives one that has begun a moment to end.
+async fn unless_stopped<T>(feed: &Feed, read: impl Future<Output = T>) -> Option<T> {
+    let give_up = async {
+        feed.stop.cancelled().await;
+        tokio::time::sleep(PIPE_GRACE).await;
+    };
+    tokio::select! {
+        biased;
+        read = read, if !feed.stop.is_cancelled() => Some(read),
+        () = give_up => None,
+    }
+}
+
 #[async_trait]
 impl Source for FileSource {
     async fn read(self: Arc<Self>, feed: Feed) -> Result<bool> {
-        let (source, ended) = (self.clone(), feed.stop.child_token());
+        let (source, ended) = (self.clone(), CancellationToken::new());
         let timer = ended.clone();
         let mut committer = AbortOnDropHandle::new(tokio::spawn(async move {
             while timer.run_until_cancelled(tokio::time::sleep(COMMIT_INTERVAL)).await.is_some() {

@@ -7,7 +7,7 @@ use twox_hash::XxHash3_128;
 
 use super::Listed;
 use super::input::Input;
-use crate::flow::{FileMark, Partition, Position, Stamp};
+use crate::flow::{FileMark, Partition, Position};
 use crate::lake::CommitLog;
 use crate::spec::FileSpec;
 use crate::{Error, Result};
@@ -38,6 +38,16 @@ pub async fn survey(
     let mut by_sink = Vec::new();
     for log in sink_logs {
         by_sink.push(claim(log.as_deref(), &keys).await?);
+    }
+    for (log, stored) in sink_logs.iter().zip(&by_sink) {
+        let passed_over =
+            stored.iter().zip(&own).filter(|(stored, own)| stored.is_none() && own.is_some()).count();
+        if let Some(log) = log.as_ref().filter(|_| passed_over > 0) {
+            let address = log.address();
+            tracing::warn!(
+                "{address} has no record of {passed_over} of the files that were read before; it gets them only with `--from-start`"
+            );
+        }
     }
     let mut due = Vec::new();
     for (index, file) in files.into_iter().enumerate() {
@@ -70,7 +80,7 @@ struct Comparison<'a> {
 
 impl<'a> Comparison<'a> {
     async fn held(&mut self, stored: Option<&'a Position>) -> Result<u64> {
-        let remembered = stored.filter(|_| self.spec.remember && self.file.size.is_some());
+        let remembered = stored.filter(|_| self.spec.remember && self.file.stamp.is_some());
         let Some((position, mark)) =
             remembered.and_then(|position| Some((position, position.file.as_ref()?)))
         else {
@@ -93,7 +103,7 @@ impl<'a> Comparison<'a> {
             }
             (false, _) => {
                 tracing::warn!(
-                    "{name} has changed, so it is read again; the {offset} records from before stay where they went"
+                    "{name} has changed, so it is read again; what it gave before stays where it went, so rows may be repeated"
                 );
                 0
             }
@@ -105,8 +115,7 @@ impl<'a> Comparison<'a> {
 
 /// Whether the file starts with the bytes that were read, and if it was finished, has no more.
 async fn still_holds(file: &Listed, mark: &FileMark) -> Result<bool> {
-    let found = file.path.metadata().map_err(Error::io("read", &file.path))?;
-    if mark.stamp == Some(Stamp::from(&found)) {
+    if mark.stamp.is_some() && mark.stamp == file.stamp {
         return Ok(true);
     }
     let mut input = Input::open(file, Arc::default()).await?;

@@ -88,6 +88,12 @@ impl KafkaSource {
                         log.partition
                     );
                 }
+                if stored.is_some() && own.is_none() && of_group.is_some() && offset > log.oldest {
+                    tracing::warn!(
+                        "{}: a sink has no position, so it starts at the group's, {offset}; `--from-start` gives it the earlier records",
+                        log.partition
+                    );
+                }
                 if stored.is_some() && own.is_none_or(|own| own.offset != offset) {
                     starts.insert(
                         keys[number].clone(),

@@ -124,15 +124,15 @@ impl Complaints {
                     self.speak_up();
                     return Ok(count as i32);
                 }
-                Some((code, _)) if began.elapsed() > NEW_TOPIC_GRACE => {
-                    return Err(Error::Kafka(match code {
-                        Some(RDKafkaErrorCode::UnknownTopicOrPartition) | None => {
-                            format!(
-                                "Kafka at {brokers} has no topic `{topic}`; create it, or correct the name"
-                            )
-                        }
-                        Some(code) => format!("Kafka at {brokers} refuses the topic `{topic}`: {code}"),
-                    }));
+                Some((Some(RDKafkaErrorCode::UnknownTopicOrPartition) | None, _))
+                    if began.elapsed() > NEW_TOPIC_GRACE =>
+                {
+                    return Err(Error::NoTopic { brokers: brokers.clone(), topic: topic.to_owned() });
+                }
+                Some((Some(code), _)) if began.elapsed() > NEW_TOPIC_GRACE => {
+                    return Err(Error::Kafka(format!(
+                        "Kafka at {brokers} refuses the topic `{topic}`: {code}"
+                    )));
                 }
                 Some(_) => std::thread::sleep(Duration::from_millis(100)),
                 None => {

@@ -1,10 +1,14 @@
 //! Gathers one partition's messages into batches.
 
-use std::sync::Arc;
+use std::borrow::Cow;
+use std::ffi::CStr;
+use std::ptr;
+use std::sync::{Arc, Once};
 
 use cofferdam_data::{Column, Messages};
-use rdkafka::Message;
-use rdkafka::message::{BorrowedMessage, Headers};
+use rdkafka::message::BorrowedMessage;
+use rdkafka::types::RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR as FOUND;
+use rdkafka::{Message, bindings as sys};
 
 use crate::flow::{Content, Lease, Locator, Position, Span, Unit};
 
@@ -92,10 +96,20 @@ impl Gatherer {
             None => column.push_null(timestamps),
         }
         let column = self.messages.headers.get_or_insert_with(|| Column::new(headers));
-        for header in message.headers().iter().flat_map(|headers| headers.iter()) {
-            column.children[0].push_bytes(header.key.as_bytes());
-            push_nullable(&mut column.children[1], header.value);
-            self.bytes += header.key.len() + header.value.map_or(0, <[u8]>::len);
+        for (name, value) in raw_headers(message) {
+            let text = name.to_string_lossy();
+            if let Cow::Owned(_) = text {
+                static WARNING: Once = Once::new();
+                let partition = &self.lease.partition;
+                WARNING.call_once(|| {
+                    tracing::warn!(
+                        "{partition}, offset {offset}: a header's name is not UTF-8, and is read as `{text}`"
+                    )
+                });
+            }
+            column.children[0].push_bytes(text.as_bytes());
+            push_nullable(&mut column.children[1], value);
+            self.bytes += text.len() + value.map_or(0, <[u8]>::len);
         }
         column.end_list();
         self.offsets.push(offset);
@@ -136,4 +150,26 @@ fn push_nullable(column: &mut Column, value: Option<&[u8]>) {
         Some(value) => column.push_bytes(value),
         None => column.push_null(Messages::bytes_field()),
     }
+}
+
+/// rdkafka's own iterator panics at a name that is not UTF-8, which any producer can send.
+fn raw_headers<'a>(message: &'a BorrowedMessage) -> impl Iterator<Item = (&'a CStr, Option<&'a [u8]>)> {
+    let mut headers = ptr::null_mut();
+    // SAFETY: the message is live, and owns the headers that this points to.
+    let has_headers = unsafe { sys::rd_kafka_message_headers(message.ptr(), &mut headers) } == FOUND;
+    (0..).take_while(move |_| has_headers).map_while(move |index| {
+        let (mut name, mut value, mut length) = (ptr::null(), ptr::null(), 0);
+        // SAFETY: for an index that it finds, librdkafka gives a terminated name, and a value that is
+        // null or has `length` bytes. Both last as long as the message, which is borrowed for 'a.
+        unsafe {
+            (sys::rd_kafka_header_get_all(headers, index, &mut name, &mut value, &mut length) == FOUND).then(
+                || {
+                    (
+                        CStr::from_ptr(name),
+                        (!value.is_null()).then(|| std::slice::from_raw_parts(value.cast(), length)),
+                    )
+                },
+            )
+        }
+    })
 }

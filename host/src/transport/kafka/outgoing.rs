@@ -5,10 +5,10 @@ use std::sync::Arc;
 use cofferdam_data::text::write_value;
 use cofferdam_data::{Batch, Column, DataType, Field, Kind, Messages, Payload, Reject, Rows, Schema, Shape};
 
-use crate::Result;
 use crate::flow::Packed;
 use crate::sandbox::{Encoded, Encoder};
 use crate::spec::{KafkaSinkSpec, Operand, Partitioning, suggest};
+use crate::{Error, Result};
 
 pub struct Packer {
     pub spec: KafkaSinkSpec,
@@ -101,8 +101,16 @@ impl Packer {
 
     /// The key's columns, and the rows that they are of. Where a lone column is null, there is no key.
     fn key_rows(&self, rows: &Rows) -> Result<(Rows, Vec<u32>)> {
-        let parts =
-            self.spec.key.iter().map(|operand| evaluate(operand, rows)).collect::<Result<Vec<_>>>()?;
+        let parts = self
+            .spec
+            .key
+            .iter()
+            .map(
+                |operand| {
+                    if self.keys.is_some() { evaluate(operand, rows) } else { evaluate_flat(operand, rows) }
+                },
+            )
+            .collect::<Result<Vec<_>>>()?;
         let (mut fields, mut columns): (Vec<Field>, Vec<Column>) = parts.into_iter().unzip();
         let mut keyed: Vec<u32> = (0..rows.len as u32).collect();
         if let ([field], [column]) = (&mut fields[..], &mut columns[..])
@@ -126,9 +134,9 @@ impl Packer {
         let (key_rows, keyed) = self.key_rows(rows)?;
         let Some(encoder) = &self.keys else {
             let mut keys = Column::new(Messages::bytes_field());
-            (0..key_rows.len).for_each(|row| {
-                push_as_bytes(&mut keys, &key_rows.schema.fields[0], &key_rows.columns[0], row)
-            });
+            for row in 0..key_rows.len {
+                push_as_bytes(&mut keys, &key_rows.schema.fields[0], &key_rows.columns[0], row)?;
+            }
             return Ok(Some(spread(keys, &keyed, rows.len)));
         };
         let encoded = encoder.messages(&Payload::Rows(key_rows)).await?;
@@ -146,13 +154,14 @@ impl Packer {
         if self.spec.headers.is_empty() {
             return Ok(None);
         }
-        let parts = self.spec.headers.iter().map(|(name, operand)| Ok((name, evaluate(operand, rows)?)));
+        let parts = self.spec.headers.iter().map(|(name, operand)| Ok((name, evaluate_flat(operand, rows)?)));
         let parts = parts.collect::<Result<Vec<_>>>()?;
         let mut headers = Column::new(Messages::headers_field());
         for row in 0..rows.len {
             for (name, (field, column)) in &parts {
                 headers.children[0].push_bytes(name.as_bytes());
-                push_as_bytes(&mut headers.children[1], field, column, row);
+                push_as_bytes(&mut headers.children[1], field, column, row)?;
+                check_size(headers.children[0].values.len())?;
             }
             headers.end_list();
         }
@@ -192,6 +201,7 @@ impl Packer {
 fn evaluate(operand: &Operand, rows: &Rows) -> Result<(Field, Column)> {
     let text = &operand.text;
     if operand.is_literal {
+        check_size(text.len().saturating_mul(rows.len))?;
         let repeated: Messages = std::iter::repeat_n(text, rows.len).collect();
         return Ok((Field::new("literal", DataType::Text), repeated.values));
     }
@@ -207,12 +217,32 @@ fn evaluate(operand: &Operand, rows: &Rows) -> Result<(Field, Column)> {
     Ok((field.clone(), column.clone()))
 }
 
+/// For a key or a header that goes out as text.
+fn evaluate_flat(operand: &Operand, rows: &Rows) -> Result<(Field, Column)> {
+    let (field, column) = evaluate(operand, rows)?;
+    if field.data_type.is_nested() {
+        return Err(operand
+            .place
+            .error(format!("a {} has no plain text; only `key_encode` can take it", field.data_type))
+            .into());
+    }
+    Ok((field, column))
+}
+
+/// A dictionary, or fixed text, can stand for far more bytes than its batch has.
+fn check_size(bytes: usize) -> Result<()> {
+    match bytes <= 256 << 20 {
+        true => Ok(()),
+        false => Err(Error::Refused("the keys or headers of one batch are over the limit of 256 MiB".into())),
+    }
+}
+
 fn is_null(field: &Field, column: &Column, row: usize) -> bool {
     field.data_type == DataType::Null || column.is_null(row)
 }
 
 /// Bytes go as they are, and all else as its text.
-fn push_as_bytes(out: &mut Column, field: &Field, column: &Column, row: usize) {
+fn push_as_bytes(out: &mut Column, field: &Field, column: &Column, row: usize) -> Result<()> {
     match field.data_type {
         _ if is_null(field, column, row) => out.push_null(Messages::bytes_field()),
         DataType::Bytes => out.push_bytes(column.bytes(row)),
@@ -222,6 +252,7 @@ fn push_as_bytes(out: &mut Column, field: &Field, column: &Column, row: usize) {
             out.end_bytes();
         }
     }
+    check_size(out.values.len())
 }
 
 /// Puts the values at these ascending rows, among `len` that are otherwise null.

@@ -89,7 +89,9 @@ impl KafkaSink {
             // A broker condemns a whole request for one message, so each must fail on its own.
             let _alone = self.sending.lock().await;
             let producer = self.producer()?;
+            let patience = self.retry.backoff();
             while !producer.is_idle() {
+                patience.check(&producer.outage())?;
                 tokio::time::sleep(Duration::from_millis(2)).await;
             }
             for (index, _) in suspects {
@@ -183,8 +185,15 @@ impl Sink for KafkaSink {
         if read_only {
             config.set("allow.auto.create.topics", "false");
         }
-        let producer = spawn_blocking(move || Producer::connect(&spec, config)).await??;
-        self.producer.get_or_init(|| producer);
+        match spawn_blocking(move || Producer::connect(&spec, config)).await? {
+            // Whether the brokers would create it is known only by having them do so.
+            Err(Error::NoTopic { topic, .. }) if read_only => {
+                tracing::warn!(
+                    "the topic `{topic}` does not exist; a run needs brokers that create topics on demand"
+                );
+            }
+            connected => drop(self.producer.set(connected?)),
+        }
         Ok(())
     }
 

@@ -14,8 +14,8 @@ use super::client::{self, TIMEOUT};
 use super::events::Events;
 use super::session::Session;
 use super::topic_id::topic_id;
-use crate::flow::{Feed, Source, Tally};
-use crate::lake::CommitLog;
+use crate::flow::{Feed, Partition, Position, Source, Tally};
+use crate::lake::{CommitLog, Positions};
 use crate::retry::Retry;
 use crate::spec::KafkaSourceSpec;
 use crate::{Error, Result};
@@ -40,6 +40,8 @@ pub struct KafkaSource {
     pub(super) tally: Arc<Tally>,
     /// Each partition's end at the start of the run.
     pub(super) ends: HashMap<(String, i32), u64>,
+    /// Each partition's oldest record at the start of the run.
+    pub oldest: Positions,
     /// Kept from one session to the next, so that a topic created again in between is noticed.
     pub(super) topic_ids: Mutex<HashMap<String, String>>,
     /// Partitions that must begin at their oldest record when they are next assigned.
@@ -84,22 +86,27 @@ impl KafkaSource {
     ) -> Result<Self> {
         let survey = move || {
             let consumer = Self::consumer(&spec)?;
-            let (mut ends, mut topic_ids) = (HashMap::new(), HashMap::new());
+            let (mut ends, mut oldest, mut topic_ids) = (HashMap::new(), Positions::new(), HashMap::new());
             for topic in &spec.topics {
                 let listen = || while consumer.poll(std::time::Duration::from_millis(10)).is_some() {};
-                for index in 0..consumer.context().complaints.partitions(
+                let count = consumer.context().complaints.partitions(
                     consumer.client(),
                     &spec.cluster,
                     topic,
                     listen,
-                )? {
+                )?;
+                let identity = topic_id(consumer.client(), topic, TIMEOUT);
+                for index in 0..count {
                     let marks = consumer.fetch_watermarks(topic, index, TIMEOUT);
-                    let (_, end) = marks.map_err(|error| {
+                    let (first, end) = marks.map_err(|error| {
                         Error::Kafka(format!("cannot find the end of topic {topic}: {error}"))
                     })?;
                     ends.insert((topic.clone(), index), end.max(0) as u64);
+                    let start =
+                        Position { offset: first.max(0) as u64, identity: identity.clone(), file: None };
+                    oldest.insert(Partition::Topic(topic.clone(), index).key(), start);
                 }
-                topic_ids.extend(topic_id(consumer.client(), topic, TIMEOUT).map(|id| (topic.clone(), id)));
+                topic_ids.extend(identity.map(|id| (topic.clone(), id)));
             }
             let rewind = Mutex::new(ends.keys().filter(|_| reading.from_start).cloned().collect());
             Ok(Self {
@@ -108,6 +115,7 @@ impl KafkaSource {
                 sink_logs,
                 tally,
                 ends,
+                oldest,
                 topic_ids: Mutex::new(topic_ids),
                 rewind,
                 session: Mutex::default(),

@@ -26,6 +26,8 @@ pub enum Fault {
     RejectRow,
     /// Encodes other values than it was given.
     AlterValues,
+    /// Encodes a row as a null message.
+    Tombstone,
     /// As a splitter, leaves the file's end out of every chunk.
     LoseTail,
     Spin,
@@ -224,7 +226,12 @@ impl Encoder for Unruly {
     }
 
     fn encode_messages(&mut self, _: &mut (), input: &Payload) -> Result<Outcome> {
-        Ok(Batch::one_to_one(Payload::Json(self.quoted(input).1)).into())
+        let (fault, mut messages) = self.quoted(input);
+        if fault == Fault::Tombstone {
+            messages.values.truncate(Messages::bytes_field(), input.len() - 1);
+            messages.values.push_null(Messages::bytes_field());
+        }
+        Ok(Batch::one_to_one(Payload::Json(messages)).into())
     }
 
     fn encode_block(&mut self, _: &mut (), input: &Payload, _: &[u8; 16]) -> Result<Block> {
