@@ -44,7 +44,16 @@ pub fn configure(cluster: &Cluster, defaults: &[(&str, &str)]) -> Result<ClientC
                 .error(format!("librdkafka refuses `{}`: {why}", property.name))
                 .into());
         }
-        config.set(&property.name, value);
+        // Under two names, which of the user's value and the default counts would be left to chance.
+        let name = match property.name.strip_prefix("topic.").unwrap_or(&property.name) {
+            "queue.buffering.max.ms" => "linger.ms",
+            "message.timeout.ms" | "delivery.timeout.ms" => "message.timeout.ms",
+            "partitioner" => "partitioner",
+            "sasl.mechanisms" => "sasl.mechanism",
+            "metadata.broker.list" => "bootstrap.servers",
+            _ => &property.name,
+        };
+        config.set(name, value);
     }
     Ok(config)
 }

@@ -103,6 +103,15 @@ impl Producer {
         Ok(Self { inner, topic: spec.topic.clone(), partition_count, next_flight: AtomicU32::new(0) })
     }
 
+    /// Has what is queued sent without lingering, and waits a moment for it.
+    pub async fn hurry(&self) -> Result<()> {
+        let producer = self.inner.clone();
+        // rdkafka's own `flush` raises the flag too briefly for the brokers' threads to see it.
+        // SAFETY: the clone keeps the handle alive for the call, which any thread may make.
+        let flush = move || unsafe { rdkafka::bindings::rd_kafka_flush(producer.client().native_ptr(), 50) };
+        Ok(tokio::task::spawn_blocking(flush).await.map(drop)?)
+    }
+
     /// Whether every message that was sent has been reported.
     pub fn is_idle(&self) -> bool {
         self.inner.context().flights.lock().is_empty()

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use cofferdam_data::{Batch, Kind, Messages, Reject, Shape};
+use futures::TryFutureExt;
 use rdkafka::ClientConfig;
 use rdkafka::error::RDKafkaErrorCode as Code;
 use tokio::sync::oneshot;
@@ -18,8 +19,13 @@ use crate::retry::{Backoff, Retry};
 use crate::spec::{BatchSpec, Partitioning};
 use crate::{Error, Result};
 
-/// How many batches may await their reports.
-const MAX_IN_FLIGHT: usize = 64;
+/// librdkafka has one request a partition in flight, and spins for as long as a message that is past its
+/// linger waits behind that. So it is given a long linger, and little more than the next request.
+const LINGER_MS: &str = "100";
+const QUEUED_BYTES_A_PARTITION: usize = 2 << 20;
+const QUEUED_BYTES: std::ops::RangeInclusive<usize> = 4 << 20..=32 << 20;
+/// Roughly what librdkafka keeps beside each message.
+const MESSAGE_OVERHEAD_BYTES: usize = 128;
 const STALL_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct KafkaSink {
@@ -50,6 +56,7 @@ impl KafkaSink {
                 // Waiting for good keeps the order through an outage; `retry.give_up_after` sets a limit.
                 ("message.timeout.ms", "0"),
                 ("partitioner", "murmur2_random"),
+                ("linger.ms", LINGER_MS),
                 // The batches in flight bound the queue.
                 ("queue.buffering.max.messages", "0"),
             ],
@@ -92,10 +99,11 @@ impl KafkaSink {
             let patience = self.retry.backoff();
             while !producer.is_idle() {
                 patience.check(&producer.outage())?;
-                tokio::time::sleep(Duration::from_millis(2)).await;
+                producer.hurry().await?;
             }
             for (index, _) in suspects {
                 let reply = producer.send(&outgoing, &[index], partition).await;
+                producer.hurry().await?;
                 for (_, code) in self.outlast_outages(&outgoing, partition, reply).await? {
                     let bytes = outgoing.messages.values.range(index as usize).len();
                     rejects.push(Reject::new(
@@ -208,16 +216,22 @@ impl Sink for KafkaSink {
     async fn deliver(self: Arc<Self>, mut inbox: Inbox<Outgoing>) -> Result<()> {
         let producer = self.producer()?;
         let mut turns = (0..producer.partition_count).cycle();
-        let mut in_flight = JoinSet::<Result<()>>::new();
+        let mut in_flight = JoinSet::<Result<usize>>::new();
+        let mut queued = 0;
+        let room = (producer.partition_count as usize * QUEUED_BYTES_A_PARTITION)
+            .clamp(*QUEUED_BYTES.start(), *QUEUED_BYTES.end());
         loop {
             let mail = tokio::select! {
                 biased;
-                Some(landed) = in_flight.join_next() => { landed??; continue }
-                mail = inbox.next(), if in_flight.len() < MAX_IN_FLIGHT => mail,
+                Some(landed) = in_flight.join_next() => { queued -= landed??; continue }
+                mail = inbox.next(), if queued < room => mail,
             };
             let Delivery { span, parcels, ticket, .. } = match mail {
                 Mail::Delivery(delivery) => delivery,
-                Mail::Flush => continue,
+                Mail::Flush => {
+                    producer.hurry().await?;
+                    continue;
+                }
                 Mail::End(_) => break,
             };
             for outgoing in parcels.into_iter().filter(|outgoing| !outgoing.origins.is_empty()) {
@@ -228,11 +242,19 @@ impl Sink for KafkaSink {
                 let turn = self.sending.lock().await;
                 let reply = producer.send(&outgoing, &all, partition).await;
                 drop(turn);
+                let bytes = outgoing.messages.parts().map(|(_, part)| part.size()).sum::<usize>()
+                    + all.len() * MESSAGE_OVERHEAD_BYTES;
+                queued += bytes;
                 let sent = Sent { outgoing, partition, reply, span: span.clone(), ticket: ticket.clone() };
-                in_flight.spawn(self.clone().follow(sent, inbox.tally.clone(), inbox.rejections.clone()));
+                in_flight.spawn(
+                    self.clone()
+                        .follow(sent, inbox.tally.clone(), inbox.rejections.clone())
+                        .map_ok(move |()| bytes),
+                );
             }
             ticket.acknowledge();
         }
+        producer.hurry().await?;
         while let Some(landed) = in_flight.join_next().await {
             landed??;
         }
