@@ -77,13 +77,15 @@ fn each_codec_has_its_name_in_the_header() {
 }
 
 #[test]
-fn chunks_do_not_depend_on_how_the_bytes_arrive() {
+fn blocks_are_grouped_but_do_not_wait_for_more_bytes() {
     let parts = three_blocks("none");
     let (content, two_blocks) = (parts.concat(), parts[1].len() + 1);
     let whole = split(&content, two_blocks, content.len()).unwrap();
     assert_eq!(whole.iter().map(|chunk| chunk.records).collect::<Vec<_>>(), [0, 6, 3]);
-    for piece in 1..60 {
-        assert_eq!(split(&content, two_blocks, piece).unwrap(), whole);
+    let one_by_one = split(&content, 1, content.len()).unwrap();
+    assert_eq!(one_by_one.iter().map(|chunk| chunk.records).collect::<Vec<_>>(), [0, 3, 3, 3]);
+    for piece in 1..=parts[1].len() {
+        assert_eq!(split(&content, 1 << 20, piece).unwrap(), one_by_one);
     }
 }
 

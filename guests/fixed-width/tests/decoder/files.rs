@@ -164,13 +164,19 @@ fn fixed_records_need_no_line_breaks() {
 
 #[test]
 fn chunks_stay_near_the_size_asked_for() {
-    let chunks = split(&lines(), "001ab  cd     \n".repeat(1000).as_bytes(), 1500, &[4096]).unwrap();
+    let chunks = split(&lines(), "001ab  cd     \n".repeat(1000).as_bytes(), 1500, &[1 << 20]).unwrap();
     assert_eq!(chunks.len(), 10);
     assert_eq!((chunks[3].first_line, chunks[3].records), (Some(301), 100));
 
     let wide = open(&[("a", "string", 1000)], json!({}));
     let chunks = split(&wide, "x\n".repeat(1000).as_bytes(), 10_000, &[4096]).unwrap();
     assert!(chunks.iter().all(|chunk| chunk.records <= 50), "padding must not multiply a chunk's size");
+}
+
+#[test]
+fn whole_lines_do_not_wait_for_more_bytes() {
+    let chunks = lines().splitter(1 << 20).unwrap().split(b"001ab  cd     \n002ab", false).unwrap();
+    assert_eq!(chunks.iter().map(|chunk| (chunk.bytes, chunk.records)).collect::<Vec<_>>(), [(15, 1)]);
 }
 
 #[test]
