@@ -1,7 +1,7 @@
 //! Writes a large file straight to the disk, while the next part of it is being made.
 //!
-//! Every file here ends in a sync, so the page cache only adds work: in the weblog benchmark, filling
-//! and flushing it was a fifth of all processor time.
+//! Every file here ends in a sync, so the page cache only adds work: each page would be
+//! allocated, filled and flushed at once.
 
 use std::collections::VecDeque;
 use std::fs::File;
