@@ -145,7 +145,7 @@ impl Layout {
     pub fn schema(&self) -> Schema {
         Schema {
             fields: self.slots.iter().map(Slot::field).collect(),
-            metadata: self.name.iter().map(|name| ("avro.name".to_owned(), name.clone())).collect(),
+            metadata: self.name.iter().map(|name| (Schema::RECORD_TYPE.to_owned(), name.clone())).collect(),
         }
     }
 }

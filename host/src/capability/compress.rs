@@ -20,6 +20,7 @@ pub enum Codec {
     Zstd,
     Bzip2,
     Xz,
+    Lz4,
 }
 
 thread_local! {
@@ -32,6 +33,7 @@ pub async fn compress(codec: Codec, data: &[u8]) -> Reply<Vec<u8>> {
     let level = flate2::Compression::default();
     let encoder: Box<dyn Read + Send> = match codec {
         Codec::Snappy => return compress_snappy(data).map_err(failed),
+        Codec::Lz4 => return Ok(lz4_flex::block::compress(data)),
         Codec::Deflate => Box::new(flate2::bufread::DeflateEncoder::new(Sliced::new(data), level)),
         Codec::Gzip => Box::new(flate2::bufread::GzEncoder::new(Sliced::new(data), level)),
         // In one call the frame records its content's size, which some readers need.
@@ -67,6 +69,7 @@ pub async fn decompress(codec: Codec, data: &[u8], limit: usize) -> Reply<Vec<u8
     let input = Sliced::new(data);
     let decoder: Box<dyn Read + Send> = match codec {
         Codec::Snappy => return decompress_snappy(data, limit).map_err(damaged),
+        Codec::Lz4 => return decompress_lz4(data, limit).map_err(damaged),
         Codec::Deflate => Box::new(flate2::bufread::DeflateDecoder::new(input)),
         Codec::Gzip => Box::new(flate2::bufread::MultiGzDecoder::new(input)),
         Codec::Zstd => Box::new(zstd::Decoder::with_buffer(input).map_err(damaged)?),
@@ -88,6 +91,20 @@ fn decompress_snappy(data: &[u8], limit: usize) -> io::Result<Vec<u8>> {
         return Err(too_large(limit));
     }
     Ok(snap::raw::Decoder::new().decompress_vec(data)?)
+}
+
+/// A block does not state its size, so the room is doubled until it fits.
+fn decompress_lz4(data: &[u8], limit: usize) -> io::Result<Vec<u8>> {
+    let mut room = (data.len() * 4 + 64).min(limit);
+    loop {
+        match lz4_flex::block::decompress(data, room) {
+            Err(lz4_flex::block::DecompressError::OutputTooSmall { .. }) if room < limit => {
+                room = (room * 2).min(limit);
+            }
+            Err(lz4_flex::block::DecompressError::OutputTooSmall { .. }) => return Err(too_large(limit)),
+            unpacked => return unpacked.map_err(io::Error::other),
+        }
+    }
 }
 
 async fn drain(mut reader: Box<dyn Read + Send + '_>, limit: usize) -> io::Result<Vec<u8>> {
@@ -146,8 +163,8 @@ impl Read for Sliced<'_> {
 mod tests {
     use super::*;
 
-    const CODECS: [Codec; 6] =
-        [Codec::Snappy, Codec::Deflate, Codec::Gzip, Codec::Zstd, Codec::Bzip2, Codec::Xz];
+    const CODECS: [Codec; 7] =
+        [Codec::Snappy, Codec::Deflate, Codec::Gzip, Codec::Zstd, Codec::Bzip2, Codec::Xz, Codec::Lz4];
 
     #[tokio::test]
     async fn data_of_several_slices_comes_back_whole_and_cut_data_does_not() {

@@ -41,7 +41,7 @@ type Writes = JoinSet<Result<()>>;
 
 impl BatchingSink {
     pub fn new(guest: GuestSink, batch: BatchSpec, retry: Retry) -> Self {
-        let (max_rows, max_bytes) = (batch.max_rows.unwrap_or(100_000), batch.max_bytes.unwrap_or(4 << 20));
+        let (max_rows, max_bytes) = (batch.max_rows.unwrap_or(100_000), batch.max_bytes.unwrap_or(32 << 20));
         Self { guest, retry, max_rows, max_bytes, max_wait: batch.max_wait.unwrap_or(Duration::from_secs(1)) }
     }
 
@@ -128,6 +128,10 @@ impl Sink for BatchingSink {
 
     fn check_kind(&self, kind: Kind) -> Result<()> {
         self.guest.stage.check_accepts(kind)
+    }
+
+    async fn connect(&self, _read_only: bool) -> Result<()> {
+        Retry::AT_START.run(|| self.guest.connect()).await
     }
 
     async fn plan(&self, input: &Shape) -> Result<Option<Shape>> {

@@ -33,6 +33,11 @@ impl GuestSink {
         Ok(instance)
     }
 
+    pub async fn connect(&self) -> Result<()> {
+        let mut guest = self.pool.borrow(|| self.new_instance()).await?;
+        self.stage.settle(call!(guest, call_connect()))
+    }
+
     pub async fn plan(&self, input: &Shape) -> Result<()> {
         let ask = || async {
             self.stage.check_accepts(input.kind())?;

@@ -65,7 +65,7 @@ impl Sandbox {
                 .into());
         }
         let manifest = connector.describe(role).await?;
-        let Options { json, registry } = Options::resolve(spec, &manifest.options_schema)?;
+        let Options { json, registry, http } = Options::resolve(spec, &manifest.options_schema)?;
         let label = match (owner, role) {
             (Some(sink), Role::Sink) => format!("sink `{sink}` (`{name}`)"),
             (Some(sink), _) => format!("{role} `{name}` of sink `{sink}`"),
@@ -75,7 +75,7 @@ impl Sandbox {
             limits: spec.limits,
             schemas: self.schemas.clone(),
             log: Log::new(label.clone()),
-            http: Http::new(spec.allow.clone(), spec.limits, self.access),
+            http: Http::new(http, spec.limits, self.access),
             registry: registry.and_then(|allow| Registry::new(allow, spec.limits, self.access)),
         };
         let (options, written, grants) = (json, spec.options.clone(), Arc::new(grants));
@@ -132,7 +132,7 @@ impl Stage {
     /// Joins the two ways in which a call can fail.
     pub(super) fn settle<T>(&self, reply: Result<Result<T, types::Error>, Fault>) -> Result<T> {
         use cofferdam_data::Error as Reported;
-        let tidy = |message: String| one_line(&message, MAX_LINE_CHARS);
+        let tidy = |message: String| one_line(&self.grants.http.redact(&message), MAX_LINE_CHARS);
         let reported = match reply.map_err(|fault| self.blame(fault))?.map_err(Reported::from) {
             Ok(value) => return Ok(value),
             Err(Reported::BadOption { path, message }) => {

@@ -184,6 +184,7 @@ impl From<compress::Codec> for Codec {
             compress::Codec::Zstd => Self::Zstd,
             compress::Codec::Bzip2 => Self::Bzip2,
             compress::Codec::Xz => Self::Xz,
+            compress::Codec::Lz4 => Self::Lz4,
         }
     }
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use percent_encoding::percent_decode_str;
 use url::Url;
 
+use super::diagnostic::Place;
 use super::node::{Node, Read, Value};
 use super::scalar::Secret;
 
@@ -106,6 +107,78 @@ impl Allow {
             proxy: table.optional("proxy", |node| read_url(node).and_then(|_| node.secret()))?,
             reveal: Vec::new(),
         })
+    }
+}
+
+/// The service that a connector's own options name.
+#[derive(Default)]
+pub(super) struct Service {
+    endpoints: Vec<Url>,
+    username: Option<Secret>,
+    password: Option<Secret>,
+    tls: Option<Tls>,
+    /// Where credentials were first given.
+    credentials_at: Option<Place>,
+}
+
+impl Service {
+    /// Gives the URLs as the connector may see them.
+    pub fn add_endpoints(&mut self, node: &Node) -> Read<Vec<String>> {
+        if node.items().is_empty() {
+            return Err(node.expected("a URL, or a list of URLs"));
+        }
+        let add = |item: &Node| {
+            let (url, auth) = read_url(item)?;
+            if let Some(Auth::Basic { username, password }) = auth {
+                self.set_credential(|service| &mut service.username, username, item)?;
+                if password.read().is_ok_and(|password| !password.is_empty()) {
+                    self.set_credential(|service| &mut service.password, password, item)?;
+                }
+            }
+            self.endpoints.push(url.clone());
+            Ok(url.into())
+        };
+        node.items().iter().map(add).collect()
+    }
+
+    /// `annotation` is `username`, `password` or `tls`.
+    pub fn keep(&mut self, annotation: &str, node: &Node) -> Read<()> {
+        match annotation {
+            "username" => self.set_credential(|service| &mut service.username, node.secret()?, node),
+            "password" => self.set_credential(|service| &mut service.password, node.secret()?, node),
+            _ => Tls::read(node).map(|tls| self.tls = Some(tls)),
+        }
+    }
+
+    fn set_credential(
+        &mut self,
+        slot: fn(&mut Self) -> &mut Option<Secret>,
+        value: Secret,
+        node: &Node,
+    ) -> Read<()> {
+        self.credentials_at.get_or_insert_with(|| node.place.clone());
+        match slot(self).replace(value.clone()) {
+            Some(earlier) if earlier.read() != value.read() => {
+                Err(node
+                    .error("other credentials were given already; all endpoints share one user and password"))
+            }
+            _ => Ok(()),
+        }
+    }
+
+    pub fn grant(self, allow: &Allow) -> Read<Allow> {
+        let auth = match (self.credentials_at, &allow.auth) {
+            (None, auth) => auth.clone(),
+            (Some(place), Some(_)) => {
+                return Err(place.error("give credentials here or under `allow.auth`, not both"));
+            }
+            (Some(place), None) => Some(Auth::Basic {
+                username: self.username.ok_or_else(|| place.error("a password needs a `username`"))?,
+                password: self.password.unwrap_or_default(),
+            }),
+        };
+        let hosts = allow.hosts.iter().cloned().chain(self.endpoints).collect();
+        Ok(Allow { hosts, auth, tls: self.tls.unwrap_or_else(|| allow.tls.clone()), ..allow.clone() })
     }
 }
 

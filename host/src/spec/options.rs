@@ -8,7 +8,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use serde_json::{Map, Value as Json, json};
 
-use super::access::Allow;
+use super::access::{Allow, Service};
 use super::node::{Key, Node, Read, Value};
 use super::read_at_most;
 use super::scalar::Scalar;
@@ -21,21 +21,24 @@ const MAX_OPTION_FILE_BYTES: u64 = 16 << 20;
 pub struct Options {
     pub json: Json,
     pub registry: Option<Allow>,
+    /// The stage's `allow`, with the endpoints and credentials in its options.
+    pub http: Allow,
 }
 
 impl Options {
     pub fn resolve(stage: &StageSpec, schema: &Json) -> Read<Self> {
-        let mut walk = Walk { reveal: &stage.allow.reveal, registry: None };
+        let mut walk = Walk { reveal: &stage.allow.reveal, registry: None, service: Service::default() };
         let empty = Node { place: stage.options.place.clone(), value: Value::Map(Vec::new()) };
         let options = if let Value::Null = stage.options.value { &empty } else { &stage.options };
         let json = walk.node(options, schema, &stage.connector.name)?;
-        Ok(Self { json, registry: walk.registry })
+        Ok(Self { json, registry: walk.registry, http: walk.service.grant(&stage.allow)? })
     }
 }
 
 struct Walk<'a> {
     reveal: &'a [String],
     registry: Option<Allow>,
+    service: Service,
 }
 
 impl Walk<'_> {
@@ -67,6 +70,10 @@ impl Walk<'_> {
                 None => Ok(json!({})),
                 Some(_) => Err(node.error("a stage can have only one registry")),
             },
+            (_, Some("endpoint")) => Ok(json!(self.service.add_endpoints(node)?)),
+            (_, Some(kept @ ("username" | "password" | "tls"))) => {
+                self.service.keep(kept, node).map(|()| json!({}))
+            }
             (Value::Scalar(scalar), _) => self.scalar(node, scalar, schema, name),
             (Value::List(items), _) if allows(schema, "array") => {
                 items.iter().map(|item| self.node(item, &schema["items"], name)).collect()

@@ -10,6 +10,7 @@ mod mirror;
 mod outcome;
 mod payload;
 mod schema;
+mod source_column;
 pub mod text;
 
 pub use check::Malformed;
@@ -19,3 +20,4 @@ pub use ethnum::I256;
 pub use outcome::{Batch, Block, Chunk, Outcome, Receipt, Reject, SourceRange, Target};
 pub use payload::{Kind, Messages, Payload, Rows, Shape};
 pub use schema::{DataType, Field, Layout, Metadata, Schema, TimeUnit};
+pub use source_column::SourceColumn;

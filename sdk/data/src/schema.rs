@@ -207,6 +207,8 @@ pub struct Schema {
 impl Schema {
     pub const MAX_DEPTH: usize = 64;
     pub const MAX_FIELDS: usize = 20_000;
+    /// The metadata key for the full name of the records' type, in formats that name their types.
+    pub const RECORD_TYPE: &str = "record.type";
 
     pub fn new(fields: Vec<Field>) -> Self {
         Self { fields, metadata: Vec::new() }

@@ -16,7 +16,7 @@ pub enum Level {
     Error,
 }
 
-/// `Snappy` and `Deflate` are the raw forms, without framing or checksum.
+/// `Snappy`, `Deflate` and `Lz4` are the raw forms, without framing or checksum.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Codec {
     Snappy,
@@ -25,6 +25,7 @@ pub enum Codec {
     Zstd,
     Bzip2,
     Xz,
+    Lz4,
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
@@ -72,7 +73,7 @@ pub fn crc32(data: &[u8]) -> Result<u32> {
     with_host(|host| host.crc32(data))
 }
 
-/// Any status is a response. The address must be in the stage's `allow.hosts`.
+/// Any status is a response. The address must be in the stage's `allow.hosts` or [`Endpoints`](crate::Endpoints).
 pub fn http(request: Request) -> Result<Response> {
     with_host(|host| host.http(request))
 }

@@ -55,7 +55,7 @@ mod options;
 mod roles;
 
 pub use cofferdam_data::*;
-pub use options::{OptionFile, options_schema, parse_options};
+pub use options::{Endpoints, OptionFile, Password, Tls, Username, options_schema, parse_options};
 pub use roles::{Decoder, Description, Encoder, Planned, Sink, Splitter, Transform};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;

@@ -50,14 +50,42 @@ impl<'de> Deserialize<'de> for OptionFile {
     }
 }
 
-impl JsonSchema for OptionFile {
-    fn schema_name() -> Cow<'static, str> {
-        "File".into()
-    }
+/// The type of an option that names a service by one URL or several, which [`http`](crate::host::http) may
+/// then reach. The host keeps any credentials that the URLs held.
+#[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
+pub struct Endpoints(pub Vec<String>);
 
-    fn json_schema(_: &mut SchemaGenerator) -> schemars::Schema {
-        json_schema!({ "type": "string", "x-cofferdam": "file" })
-    }
+/// The type of an option that the host keeps, and sends to the [`Endpoints`] as basic authentication.
+#[derive(Debug, Clone, Copy, Default, Deserialize)]
+pub struct Username {}
+
+/// As [`Username`].
+#[derive(Debug, Clone, Copy, Default, Deserialize)]
+pub struct Password {}
+
+/// The type of an option that names the `ca`, `cert` and `key` with which the host reaches the [`Endpoints`].
+#[derive(Debug, Clone, Copy, Default, Deserialize)]
+pub struct Tls {}
+
+macro_rules! annotated {
+    ($($option:ident: $annotation:literal as $json_type:tt;)*) => {$(
+        impl JsonSchema for $option {
+            fn schema_name() -> Cow<'static, str> {
+                stringify!($option).into()
+            }
+
+            fn json_schema(_: &mut SchemaGenerator) -> schemars::Schema {
+                json_schema!({ "type": $json_type, "x-cofferdam": $annotation })
+            }
+        }
+    )*};
+}
+annotated! {
+    OptionFile: "file" as "string";
+    Endpoints: "endpoint" as ["string", "array"];
+    Username: "username" as "string";
+    Password: "password" as "string";
+    Tls: "tls" as "object";
 }
 
 /// The JSON Schema that the host checks a user's options against.

@@ -9,8 +9,8 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
 use crate::{
-    Block, Chunk, Error, Kind, Messages, Outcome, Payload, Receipt, Result, Schema, Shape, SourceRange,
-    Target,
+    Block, Chunk, Error, Kind, Messages, Outcome, Payload, Receipt, Result, Schema, Shape, SourceColumn,
+    SourceRange, Target,
 };
 
 /// How a connector describes itself. The host holds it to this.
@@ -92,6 +92,17 @@ pub trait Decoder: Sized + 'static {
     fn decode_chunk(&mut self, _chunk: &Chunk, _bytes: &[u8]) -> Result<Outcome> {
         Err(no_files())
     }
+
+    /// For dead letters: the bytes of these records of a chunk, which ascend. Unless overridden, it knows
+    /// only chunks that have one record a line.
+    fn originals(&mut self, chunk: &Chunk, bytes: &[u8], records: &[u32]) -> Result<Vec<Option<Vec<u8>>>> {
+        let lines: Vec<&[u8]> = match chunk.first_line {
+            Some(_) => bytes.split(|&byte| byte == b'\n').collect(),
+            None => Vec::new(),
+        };
+        let without_ending = |line: &&[u8]| line.strip_suffix(b"\r").unwrap_or(line).to_vec();
+        Ok(records.iter().map(|&record| lines.get(record as usize).map(without_ending)).collect())
+    }
 }
 
 /// Finds the chunks of one file. It is the one serial step in reading a file, so keep it near the
@@ -112,6 +123,11 @@ pub trait Transform: Sized + 'static {
     fn describe() -> Description;
 
     fn open(options: Self::Options) -> Result<Self>;
+
+    /// The source's metadata that the host should add to its input rows.
+    fn source_columns(&self) -> Vec<SourceColumn> {
+        Vec::new()
+    }
 
     /// Declares the output for inputs of this shape, or refuses them.
     fn plan(&mut self, input: &Shape) -> Result<(Self::Plan, Shape)>;
@@ -175,9 +191,16 @@ pub trait Sink: Sized + 'static {
 
     fn describe() -> Description;
 
+    /// Must not use the network: `cofferdam check` has none.
     fn open(options: Self::Options) -> Result<Self>;
 
-    /// Accepts or refuses inputs of this shape, before any arrives.
+    /// Reaches the service, and checks what can be checked without a schema. Must change nothing there.
+    fn connect(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    /// Accepts or refuses inputs of this shape, before any arrives. Must change nothing in the service, and
+    /// is asked of one instance only.
     fn plan(&mut self, _input: &Shape) -> Result<()> {
         Ok(())
     }

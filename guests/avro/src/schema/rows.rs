@@ -10,7 +10,7 @@ use super::{AvroSchema, Id, Logical, RecordField, SchemaError, Type, claim_name,
 /// Row schema metadata: the whole Avro schema that the rows were read with.
 pub const SCHEMA_METADATA: &str = "avro.schema";
 /// Row schema metadata: the record's full name.
-pub const NAME_METADATA: &str = "avro.name";
+pub const NAME_METADATA: &str = Schema::RECORD_TYPE;
 /// Field metadata: the field's documentation.
 pub const DOC_METADATA: &str = "avro.doc";
 

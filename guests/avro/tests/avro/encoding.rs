@@ -73,9 +73,11 @@ fn invalid_names_are_made_valid_and_come_back() {
 fn metadata_names_the_record_and_documents_its_fields() {
     let field = Field::new("a", DataType::Int32).nullable().with_metadata("avro.doc", "The a.");
     let mut input = rows([column(field, Column::push_null)]);
-    input.schema =
-        Schema { metadata: vec![("avro.name".into(), "x.y.Web log".into())], ..(*input.schema).clone() }
-            .into();
+    input.schema = Schema {
+        metadata: vec![(Schema::RECORD_TYPE.into(), "x.y.Web log".into())],
+        ..(*input.schema).clone()
+    }
+    .into();
     let fields = json!([{ "name": "a", "type": ["null", "int"], "doc": "The a.", "default": null }]);
     assert_eq!(
         derived(&input).schema,

@@ -27,7 +27,7 @@ fn the_schema_keeps_names_types_and_docs() {
         schema.to_string(),
         "order no.: int64, större: text?, c: int32?, d: date?, e: decimal(9,0), f: local_timestamp(ns)"
     );
-    assert_eq!(schema.metadata("avro.name"), Some("com.example.log"));
+    assert_eq!(schema.metadata("record.type"), Some("com.example.log"));
     assert_eq!(schema.fields[0].metadata("avro.doc"), Some(r#"Says ",]" \"#));
     schema.check().unwrap();
 }

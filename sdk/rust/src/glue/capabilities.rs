@@ -66,6 +66,7 @@ impl From<Codec> for compress::Codec {
             Codec::Zstd => Self::Zstd,
             Codec::Bzip2 => Self::Bzip2,
             Codec::Xz => Self::Xz,
+            Codec::Lz4 => Self::Lz4,
         }
     }
 }

@@ -57,4 +57,14 @@ impl<D: Decoder> export::Guest for Exported<D> {
             convert::outcome_out(opened.decoder.decode_chunk(&chunk, &content)?)
         })
     }
+
+    fn originals(
+        chunk: export::Chunk,
+        content: Vec<u8>,
+        wanted: Vec<u32>,
+    ) -> Result<Vec<Option<Vec<u8>>>, wit::Error> {
+        let export::Chunk { bytes, records, first_line, context } = chunk;
+        let chunk = Chunk { bytes, records, first_line, context };
+        with_opened(|opened: &mut Opened<D>| opened.decoder.originals(&chunk, &content, &wanted))
+    }
 }

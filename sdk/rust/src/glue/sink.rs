@@ -27,6 +27,10 @@ impl<S: Sink> export::Guest for Exported<S> {
         super::open(|| Ok(Opened { sink: S::open(parse_options(&options)?)?, write: None }))
     }
 
+    fn connect() -> Result<(), wit::Error> {
+        with_opened(|opened: &mut Opened<S>| opened.sink.connect())
+    }
+
     fn plan(input: wit::Shape) -> Result<(), wit::Error> {
         with_opened(|opened: &mut Opened<S>| opened.sink.plan(&convert::shape_in(input)?))
     }

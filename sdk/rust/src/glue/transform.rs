@@ -19,8 +19,13 @@ impl<T: Transform> export::Guest for Exported<T> {
         super::manifest::<T::Options>(T::describe())
     }
 
-    fn open(options: String) -> Result<(), wit::Error> {
-        super::open(|| Ok(Opened { transform: T::open(parse_options(&options)?)?, plans: Plans(Vec::new()) }))
+    fn open(options: String) -> Result<Vec<String>, wit::Error> {
+        super::open(|| {
+            Ok(Opened { transform: T::open(parse_options(&options)?)?, plans: Plans(Vec::new()) })
+        })?;
+        with_opened(|opened: &mut Opened<T>| {
+            Ok(opened.transform.source_columns().into_iter().map(|column| column.name().to_owned()).collect())
+        })
     }
 
     fn plan(input: wit::Shape) -> Result<wit::Shape, wit::Error> {
