@@ -2,8 +2,14 @@
 
 import pytest
 
+from harness.iggy import which_iggy
+
 pytest.register_assert_rewrite("blackbox.program", "blackbox.stages")
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
     parser.addoption("--seed", type=int, default=1, help="chooses the moments of the kill tests")
+
+
+def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:
+    terminalreporter.write_line(f"Iggy is {which_iggy()}")

@@ -5,6 +5,7 @@ import pytest
 
 from blackbox.program import Cofferdam
 from harness.broker import running_broker
+from harness.iggy import running_iggy
 from harness.messages import Serdes
 from harness.registry import running_registry
 from harness.system import unwind_on_sigterm
@@ -48,6 +49,12 @@ def broker():
 @pytest.fixture
 def kafka(broker):
     return Cluster(broker.address)
+
+
+@pytest.fixture(scope="session")
+def iggy():
+    with running_iggy() as running:
+        yield running
 
 
 @pytest.fixture

@@ -40,6 +40,18 @@ def from_topic(topic, registry=None, **options):
     return {**source, "decode": {"avro": {"registry": registry.url}}} if registry else source
 
 
+def from_iggy(iggy, topic, registry=None, **options):
+    """Like `from_topic`. An option that is None is left out."""
+    options = {**iggy.access, "stream": topic.stream, "topics": [topic.name], "group": topic.name, **options}
+    source = {"source": {"iggy": {name: value for name, value in options.items() if value is not None}}}
+    return {**source, "decode": {"avro": {"registry": registry.url}}} if registry else source
+
+
+def to_iggy(iggy, topic, encode=None, **options):
+    sink = {"iggy": {**iggy.access, "stream": topic.stream, "topic": topic.name, **options}}
+    return {"log": {**sink, "encode": encode} if encode else sink}
+
+
 def to_files(folder, compression="snappy", **batch):
     sink = {"object_store": {"url": folder, "format": "avro", "compression": compression}}
     return {"lake": {**sink, "batch": batch} if batch else sink}

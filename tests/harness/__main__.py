@@ -1,9 +1,11 @@
-"""`cargo xtask services`: Kafka and a schema registry, until interrupted."""
+"""`cargo xtask services`: the servers that the tests use, until interrupted."""
 
 import signal
 import sys
+from contextlib import ExitStack
 
 from harness.broker import running_broker
+from harness.iggy import PASSWORD, USERNAME, running_iggy, which_iggy
 from harness.registry import running_registry
 from harness.system import MissingService, say, unwind_on_sigterm
 
@@ -11,9 +13,19 @@ from harness.system import MissingService, say, unwind_on_sigterm
 def main() -> None:
     unwind_on_sigterm()
     try:
-        with running_broker(creates_topics=True) as broker, running_registry() as registry:
-            print(f"export KAFKA_BROKERS={broker.address}\nexport REGISTRY_URL={registry.url}", flush=True)
-            say("Ctrl-C stops both and deletes their data.")
+        with ExitStack() as services:
+            iggy = services.enter_context(running_iggy())
+            iggy.create(partitions=4, stream="shop", name="orders")
+            variables = {
+                "KAFKA_BROKERS": services.enter_context(running_broker(creates_topics=True)).address,
+                "REGISTRY_URL": services.enter_context(running_registry()).url,
+                "IGGY_ADDRESS": iggy.address,
+                "IGGY_USERNAME": USERNAME,
+                "IGGY_PASSWORD": PASSWORD,
+            }
+            print(*(f"export {name}={value}" for name, value in variables.items()), sep="\n", flush=True)
+            say(f"Iggy is {which_iggy()}")
+            say("Ctrl-C stops them all and deletes their data.")
             signal.pause()
     except KeyboardInterrupt:
         pass
