@@ -5,6 +5,7 @@ import pytest
 
 from blackbox.program import Cofferdam
 from harness.broker import running_broker
+from harness.clickhouse import running_clickhouse
 from harness.iggy import running_iggy
 from harness.messages import Serdes
 from harness.registry import running_registry
@@ -55,6 +56,18 @@ def kafka(broker):
 def iggy():
     with running_iggy() as running:
         yield running
+
+
+@pytest.fixture(scope="session")
+def clickhouse_server():
+    with running_clickhouse() as running:
+        yield running
+
+
+@pytest.fixture
+def clickhouse(clickhouse_server):
+    clickhouse_server.reset()
+    return clickhouse_server
 
 
 @pytest.fixture

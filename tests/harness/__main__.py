@@ -5,6 +5,7 @@ import sys
 from contextlib import ExitStack
 
 from harness.broker import running_broker
+from harness.clickhouse import running_clickhouse
 from harness.iggy import PASSWORD, USERNAME, running_iggy, which_iggy
 from harness.registry import running_registry
 from harness.system import MissingService, say, unwind_on_sigterm
@@ -19,6 +20,7 @@ def main() -> None:
             variables = {
                 "KAFKA_BROKERS": services.enter_context(running_broker(creates_topics=True)).address,
                 "REGISTRY_URL": services.enter_context(running_registry()).url,
+                "CLICKHOUSE_URL": services.enter_context(running_clickhouse()).url,
                 "IGGY_ADDRESS": iggy.address,
                 "IGGY_USERNAME": USERNAME,
                 "IGGY_PASSWORD": PASSWORD,
