@@ -37,8 +37,13 @@ pub enum Error {
     #[error("{stage} {fault}")]
     Guest { stage: String, fault: Fault },
     /// A record was rejected under `on_error: fail`.
-    #[error("{0}\nTo leave out such records and go on, set `on_error: skip` in a pipeline file.")]
+    #[error(
+        "{0}\nTo leave out such records and go on, set `on_error: skip` or `on_error: {{ dead_letter: SINK }}` in a pipeline file."
+    )]
     Rejected(String),
+    /// More records were rejected than `max_error_rate` allows, or a dead letter was.
+    #[error("{0}")]
+    TooManyRejected(String),
     /// Says which records were being processed.
     #[error("{place}: {source}")]
     At { place: String, source: Box<Error> },
@@ -82,6 +87,7 @@ impl Error {
         match self {
             Self::At { .. }
             | Self::Rejected(_)
+            | Self::TooManyRejected(_)
             | Self::Spec(_)
             | Self::Superseded(_)
             | Self::OutputClosed => self,
@@ -94,6 +100,15 @@ impl Error {
             self,
             Self::Outage(_) | Self::Guest { fault: Fault::Reported(cofferdam_data::Error::Retry(_)), .. }
         )
+    }
+
+    /// Whether a sink turned down a whole write, for a reason that can be mended in its service.
+    pub(crate) fn is_refused_write(&self) -> bool {
+        match self {
+            Self::At { source, .. } => source.is_refused_write(),
+            Self::Spec(_) | Self::Guest { fault: Fault::Reported(_), .. } => !self.is_outage(),
+            _ => false,
+        }
     }
 
     /// Whether it ended a connector's instance, so that a new one might do better.

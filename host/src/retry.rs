@@ -1,18 +1,45 @@
 //! Repeats work that an outage or a trap interrupted.
 
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::{Duration, Instant};
+
+use parking_lot::Mutex;
 
 use crate::{Error, Result};
 
 /// How many times the same work may end a connector's instance.
 const MAX_TRAPS: u32 = 2;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone)]
 pub struct Retry {
     pub first_wait: Duration,
     pub max_wait: Duration,
     /// `None` waits for as long as the outage lasts.
     pub give_up_after: Option<Duration>,
+    /// Where waits are reported.
+    pub outages: Option<Arc<Outages>>,
+}
+
+/// What a pipeline is waiting for.
+#[derive(Debug, Default)]
+pub struct Outages {
+    retries: AtomicU64,
+    /// By the number of the `Backoff` that reported each.
+    current: Mutex<BTreeMap<u64, String>>,
+}
+
+impl Outages {
+    /// How often any work has been repeated.
+    pub fn retries(&self) -> u64 {
+        self.retries.load(Ordering::Relaxed)
+    }
+
+    /// The oldest first.
+    pub fn current(&self) -> Vec<String> {
+        self.current.lock().values().cloned().collect()
+    }
 }
 
 impl Default for Retry {
@@ -21,6 +48,7 @@ impl Default for Retry {
             first_wait: Duration::from_millis(100),
             max_wait: Duration::from_secs(10),
             give_up_after: None,
+            outages: None,
         }
     }
 }
@@ -31,19 +59,29 @@ impl Retry {
         first_wait: Duration::from_millis(250),
         max_wait: Duration::from_secs(2),
         give_up_after: Some(Duration::from_secs(10)),
+        outages: None,
     };
 
-    pub fn backoff(self) -> Backoff {
-        Backoff { retry: self, began: Instant::now(), next_wait: self.first_wait }
+    pub fn backoff(&self) -> Backoff {
+        static NUMBERS: AtomicU64 = AtomicU64::new(0);
+        let number = NUMBERS.fetch_add(1, Ordering::Relaxed);
+        Backoff { retry: self.clone(), number, began: Instant::now(), next_wait: self.first_wait }
     }
 
-    pub async fn run<T, F: Future<Output = Result<T>>>(self, mut work: impl FnMut() -> F) -> Result<T> {
+    fn count(&self) {
+        if let Some(outages) = &self.outages {
+            outages.retries.fetch_add(1, Ordering::Relaxed);
+        }
+    }
+
+    pub async fn run<T, F: Future<Output = Result<T>>>(&self, mut work: impl FnMut() -> F) -> Result<T> {
         let (mut backoff, mut traps) = (self.backoff(), 0);
         loop {
             match work().await {
                 Err(error) if error.is_outage() => backoff.wait(error).await?,
                 Err(error) if error.is_trap() && traps + 1 < MAX_TRAPS => {
                     traps += 1;
+                    self.count();
                     let message = error.to_string();
                     tracing::warn!(
                         "{} (trying again on a new instance)",
@@ -56,9 +94,11 @@ impl Retry {
     }
 }
 
-/// The waits of one outage: doubling, with jitter so that instances do not return in step.
+/// The waits of one outage: doubling, with jitter so that instances do not return in step. The outage counts as
+/// current from its first report until this is dropped.
 pub struct Backoff {
     retry: Retry,
+    number: u64,
     began: Instant,
     next_wait: Duration,
 }
@@ -67,6 +107,7 @@ impl Backoff {
     /// Reports the outage and waits, or gives up.
     pub async fn wait(&mut self, outage: Error) -> Result<()> {
         self.check(&outage)?;
+        self.retry.count();
         let wait = self.next_wait.min(self.retry.max_wait).mul_f64(0.75 + fastrand::f64() / 4.0);
         self.next_wait = self.next_wait.saturating_mul(2);
         tracing::warn!("{outage} (trying again in {:.1} s)", wait.as_secs_f64());
@@ -74,13 +115,29 @@ impl Backoff {
         Ok(())
     }
 
-    /// Fails once the outage has lasted too long.
+    /// Takes the outage off the current ones, and keeps the length of the next wait.
+    pub fn withdraw(&self) {
+        if let Some(outages) = &self.retry.outages {
+            outages.current.lock().remove(&self.number);
+        }
+    }
+
+    /// Reports the outage, and fails once it has lasted too long.
     pub fn check(&self, outage: &Error) -> Result<()> {
+        if let Some(outages) = &self.retry.outages {
+            outages.current.lock().insert(self.number, outage.to_string());
+        }
         match self.retry.give_up_after {
             Some(limit) if self.began.elapsed() >= limit => {
                 Err(Error::Refused(format!("{outage} (gave up after {})", humantime::format_duration(limit))))
             }
             _ => Ok(()),
         }
+    }
+}
+
+impl Drop for Backoff {
+    fn drop(&mut self) {
+        self.withdraw();
     }
 }

@@ -31,12 +31,24 @@ pub trait Witness: Debug + Send + Sync {
 /// The ranges in flight, in order.
 #[derive(Debug, Default)]
 struct Ledger {
-    /// Where each ends, and how many acknowledgements it still lacks.
-    ranges: VecDeque<(Position, usize)>,
+    ranges: VecDeque<Range>,
     /// How many ranges have left the front.
     completed: u64,
     /// The end of the longest acknowledged prefix.
     position: Option<Position>,
+}
+
+struct Range {
+    end: Position,
+    /// How many acknowledgements it still lacks.
+    lacking: usize,
+    on_durable: Option<Box<dyn FnOnce() + Send>>,
+}
+
+impl Debug for Range {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "to {}, lacking {}", self.end.offset, self.lacking)
+    }
 }
 
 impl Lease {
@@ -53,7 +65,7 @@ impl Lease {
     pub fn enter(self: &Arc<Self>, end: Position) -> Ticket {
         let mut ledger = self.ledger.lock();
         let range = ledger.completed + ledger.ranges.len() as u64;
-        ledger.ranges.push_back((end, 1));
+        ledger.ranges.push_back(Range { end, lacking: 1, on_durable: None });
         Ticket { lease: self.clone(), range }
     }
 
@@ -78,19 +90,29 @@ pub struct Ticket {
 
 impl Ticket {
     pub fn acknowledge(self) {
-        let ledger = &mut *self.lease.ledger.lock();
-        ledger.ranges[(self.range - ledger.completed) as usize].1 -= 1;
-        while let Some((end, _)) = ledger.ranges.pop_front_if(|(_, lacking)| *lacking == 0) {
+        let (mut guard, mut calls) = (self.lease.ledger.lock(), Vec::new());
+        let ledger = &mut *guard;
+        ledger.ranges[(self.range - ledger.completed) as usize].lacking -= 1;
+        while let Some(range) = ledger.ranges.pop_front_if(|range| range.lacking == 0) {
             ledger.completed += 1;
-            ledger.position = Some(end);
+            ledger.position = Some(range.end);
+            calls.extend(range.on_durable);
         }
+        drop(guard);
+        calls.into_iter().for_each(|call| call());
+    }
+
+    /// Sets the one call that is made once this range, and all before it, are acknowledged.
+    pub fn on_durable(&self, call: impl FnOnce() + Send + 'static) {
+        let ledger = &mut *self.lease.ledger.lock();
+        ledger.ranges[(self.range - ledger.completed) as usize].on_durable = Some(Box::new(call));
     }
 }
 
 impl Clone for Ticket {
     fn clone(&self) -> Self {
         let ledger = &mut *self.lease.ledger.lock();
-        ledger.ranges[(self.range - ledger.completed) as usize].1 += 1;
+        ledger.ranges[(self.range - ledger.completed) as usize].lacking += 1;
         Self { lease: self.lease.clone(), range: self.range }
     }
 }

@@ -1,18 +1,24 @@
 //! What sources, sinks and the pipeline say to each other: positions, spans of records, and the
 //! acknowledgements that let a position advance.
 
+mod error_rate;
 mod group;
 mod ledger;
+mod letters;
 mod position;
+mod rejections;
 mod sink;
 mod source;
 mod span;
 mod tally;
 
+pub use error_rate::ErrorRate;
 pub use group::{Group, Standing};
 pub use ledger::{Lease, Ticket, Witness};
+pub use letters::{Letterbox, Post, letter_schema, letters_as_messages};
 pub use position::{FileMark, Partition, Position, Stamp};
+pub use rejections::{Blamed, Policy, Rejections};
 pub use sink::{Awaited, Delivery, Ending, Inbox, Mail, Packed, Sink};
-pub use source::{Content, Feed, Item, Source, Unit};
-pub use span::{Locator, Span};
-pub use tally::{Counter, Rejections, SinkTally, Tally};
+pub use source::{Branch, Content, Feed, Item, Source, Unit};
+pub use span::{Locator, Originals, Provenance, Span};
+pub use tally::{Counter, SinkTally, Tally};

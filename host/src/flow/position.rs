@@ -6,11 +6,19 @@ use std::os::unix::fs::MetadataExt;
 use serde::{Deserialize, Serialize};
 
 /// A file is one partition.
-#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Partition {
     /// The path, from the pipeline file's folder.
     File(String),
+    /// Of Kafka.
     Topic(String, i32),
+    Iggy {
+        stream: String,
+        topic: String,
+        index: i32,
+    },
+    /// One run's dead letters. They are delivered at least once, so no position is stored for them.
+    DeadLetters,
 }
 
 impl Partition {
@@ -19,6 +27,31 @@ impl Partition {
         match self {
             Self::File(path) => format!("file:{path}"),
             Self::Topic(topic, index) => format!("kafka:{topic}:{index}"),
+            Self::Iggy { stream, topic, index } => {
+                // Iggy's names may hold colons.
+                let [stream, topic] =
+                    [stream, topic].map(|name| name.replace('%', "%25").replace(':', "%3A"));
+                format!("iggy:{stream}:{topic}:{index}")
+            }
+            Self::DeadLetters => "dead-letters".to_owned(),
+        }
+    }
+
+    pub fn topic(&self) -> Option<&str> {
+        match self {
+            Self::Topic(topic, _) | Self::Iggy { topic, .. } => Some(topic),
+            Self::File(_) | Self::DeadLetters => None,
+        }
+    }
+
+    pub fn stream(&self) -> Option<&str> {
+        if let Self::Iggy { stream, .. } = self { Some(stream) } else { None }
+    }
+
+    pub fn index(&self) -> i32 {
+        match self {
+            Self::Topic(_, index) | Self::Iggy { index, .. } => *index,
+            Self::File(_) | Self::DeadLetters => 0,
         }
     }
 }

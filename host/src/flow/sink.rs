@@ -3,10 +3,10 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use cofferdam_data::{Batch, Block, Kind, Messages, Payload, Reject, Shape};
+use cofferdam_data::{Batch, Block, Kind, Payload, Reject, Shape};
 use tokio::sync::{mpsc, oneshot};
 
-use super::{Rejections, SinkTally, Span, Ticket};
+use super::{Provenance, Rejections, SinkTally, Span, Ticket};
 use crate::Result;
 use crate::sandbox::Encoder;
 
@@ -26,8 +26,7 @@ pub trait Sink: Send + Sync + 'static {
     /// Refuses a shape that it cannot take, and says what it would encode it as.
     async fn plan(&self, input: &Shape) -> Result<Option<Shape>>;
 
-    /// `source` holds the undecoded messages that the batch's origins point to, if there were any.
-    async fn pack(&self, batch: &Arc<Batch>, source: Option<&Messages>) -> Result<Packed<Self::Parcel>>;
+    async fn pack(&self, batch: &Arc<Batch>, source: Provenance<'_>) -> Result<Packed<Self::Parcel>>;
 
     /// Acknowledges each delivery's ticket once its parcels are durable, and not before.
     async fn deliver(self: Arc<Self>, inbox: Inbox<Self::Parcel>) -> Result<()>;

@@ -1,10 +1,12 @@
 //! What a source does, and what it hands to the pipeline.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
 use cofferdam_data::{Chunk, Messages};
+use parking_lot::Mutex;
 use tokio::sync::mpsc;
 use tokio_util::sync::CancellationToken;
 
@@ -35,13 +37,55 @@ pub struct Feed {
     pub items: mpsc::Sender<Item>,
     /// Once cancelled, the source reads no more.
     pub stop: CancellationToken,
+    /// Only where each topic has sinks of its own.
+    topics: Option<Arc<TopicFeeds>>,
+}
+
+struct TopicFeeds {
+    senders: Mutex<HashMap<String, mpsc::Sender<Item>>>,
+    branches: mpsc::UnboundedSender<Branch>,
+}
+
+/// The pipeline's end of a feed.
+pub struct Branch {
+    pub topic: Option<String>,
+    pub items: mpsc::Receiver<Item>,
 }
 
 impl Feed {
+    /// Each branch, and the list of them, ends once the source has dropped all its feeds.
+    pub fn new(stop: CancellationToken, per_topic: bool) -> (Self, mpsc::UnboundedReceiver<Branch>) {
+        let (branches, opened) = mpsc::unbounded_channel();
+        let items = open_branch(&branches, None);
+        let topics = per_topic.then(|| Arc::new(TopicFeeds { senders: Mutex::default(), branches }));
+        (Self { items, stop, topics }, opened)
+    }
+
+    /// Whether one topic can be held up while the others go on.
+    pub fn is_per_topic(&self) -> bool {
+        self.topics.is_some()
+    }
+
+    /// The feed for a topic's units and flushes. A log's source must use no other for them.
+    pub fn for_topic(&self, topic: &str) -> Self {
+        let Some(feeds) = &self.topics else { return self.clone() };
+        let mut senders = feeds.senders.lock();
+        let items =
+            senders.entry(topic.to_owned()).or_insert_with(|| open_branch(&feeds.branches, Some(topic)));
+        Self { items: items.clone(), ..self.clone() }
+    }
+
     /// Waits for room; `None` if the source should stop instead. Safe to cancel.
     pub async fn room(&self) -> Option<mpsc::Permit<'_, Item>> {
         self.stop.run_until_cancelled(self.items.reserve()).await?.ok()
     }
+}
+
+fn open_branch(branches: &mpsc::UnboundedSender<Branch>, topic: Option<&str>) -> mpsc::Sender<Item> {
+    let (sender, items) = mpsc::channel(1);
+    // If the pipeline has ended, the feed is closed from the start.
+    drop(branches.send(Branch { topic: topic.map(str::to_owned), items }));
+    sender
 }
 
 impl From<Unit> for Item {
@@ -54,6 +98,11 @@ impl From<Unit> for Item {
 
 #[async_trait]
 pub trait Source: Send + Sync {
+    /// The topics that it found at the start.
+    fn topics(&self) -> Vec<String> {
+        Vec::new()
+    }
+
     /// Reads until the source ends, which gives true, or the feed stops.
     async fn read(self: Arc<Self>, feed: Feed) -> Result<bool>;
 

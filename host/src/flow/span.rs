@@ -3,11 +3,13 @@
 use std::fmt;
 use std::sync::Arc;
 
-use cofferdam_data::SourceRange;
+use bytes::Bytes;
+use cofferdam_data::{Batch, Chunk, Column, Messages, SourceColumn, SourceRange};
 
 use super::{Lease, Partition, Position};
+use crate::sandbox::Decoder;
+use crate::terminal::one_line;
 
-#[derive(Debug)]
 pub struct Span {
     pub lease: Arc<Lease>,
     /// Where the span before it ended.
@@ -16,6 +18,60 @@ pub struct Span {
     pub locator: Locator,
     /// How much of the source lies before it, from 0 to 1, where that is known.
     pub progress: Option<f64>,
+    /// How many records the run took in before it.
+    pub ordinal: u64,
+    pub originals: Originals,
+}
+
+/// A span's records as they were read. They are kept only where they may become dead letters.
+pub enum Originals {
+    NotKept,
+    Messages(Arc<Batch>),
+    Chunk(Arc<Decoder>, Chunk, Bytes),
+}
+
+/// Where the records that a batch's origins point to came from.
+#[derive(Clone, Copy)]
+pub struct Provenance<'a> {
+    pub span: &'a Span,
+    /// The undecoded messages, if there were any.
+    pub messages: Option<&'a Messages>,
+}
+
+impl Provenance<'_> {
+    /// One value for each origin.
+    pub fn column(&self, wanted: SourceColumn, origins: &[u32]) -> Column {
+        let (field, partition) = (wanted.field(), &self.span.lease.partition);
+        let mut column = Column::with_capacity(&field, origins.len());
+        let text = match (wanted, partition) {
+            (SourceColumn::Stream, _) => partition.stream(),
+            (SourceColumn::Topic, _) => partition.topic(),
+            (SourceColumn::File, Partition::File(path)) => Some(path.as_str()),
+            _ => None,
+        };
+        let of_messages = self.messages.and_then(|messages| match wanted {
+            SourceColumn::Key => messages.keys.as_ref(),
+            SourceColumn::Timestamp => messages.timestamps.as_ref(),
+            SourceColumn::Headers => messages.headers.as_ref(),
+            _ => None,
+        });
+        if let Some(whole) = of_messages {
+            return whole.take(&field, origins);
+        }
+        for &record in origins {
+            match (wanted, text, &self.span.locator) {
+                (_, Some(text), _) => column.push_bytes(text.as_bytes()),
+                (SourceColumn::Partition, ..) => column.push(partition.index()),
+                (SourceColumn::Offset, ..) => column.push(self.span.offset(record) as i64),
+                (SourceColumn::Line, _, Locator::Lines(first)) => {
+                    column.push(first.saturating_add(record.into()) as i64)
+                }
+                (SourceColumn::Headers, ..) => column.end_list(),
+                _ => column.push_null(&field),
+            }
+        }
+        column
+    }
 }
 
 #[derive(Debug)]
@@ -28,6 +84,10 @@ pub enum Locator {
 }
 
 impl Span {
+    pub fn new(lease: Arc<Lease>, start: u64, end: Position, locator: Locator) -> Self {
+        Self { lease, start, end, locator, progress: None, ordinal: 0, originals: Originals::NotKept }
+    }
+
     pub fn offset(&self, record: u32) -> u64 {
         match &self.locator {
             Locator::Offsets(offsets) => offsets[record as usize],
@@ -36,11 +96,12 @@ impl Span {
     }
 
     pub fn range(&self, start: u64, end: u64) -> SourceRange {
-        let (source, partition) = match &self.lease.partition {
-            Partition::File(path) => (path.clone(), 0),
-            Partition::Topic(topic, index) => (topic.clone(), *index),
+        let source = match &self.lease.partition {
+            Partition::File(name) | Partition::Topic(name, _) => name.clone(),
+            Partition::Iggy { stream, topic, .. } => format!("{stream}/{topic}"),
+            letters @ Partition::DeadLetters => letters.key(),
         };
-        SourceRange { source, partition, start, end }
+        SourceRange { source, partition: self.lease.partition.index(), start, end }
     }
 
     /// Names the records from `first` to `last`, such as "a.txt, line 7".
@@ -70,8 +131,17 @@ impl fmt::Display for Partition {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::File(path) if path == "-" => f.write_str("standard input"),
-            Self::File(path) => f.write_str(&crate::terminal::one_line(path, 1000)),
+            Self::File(path) => f.write_str(&one_line(path, 1000)),
             Self::Topic(topic, index) => write!(f, "topic {topic}, partition {index}"),
+            Self::Iggy { stream, topic, index } => {
+                write!(
+                    f,
+                    "stream {}, topic {}, partition {index}",
+                    one_line(stream, 255),
+                    one_line(topic, 255)
+                )
+            }
+            Self::DeadLetters => f.write_str("dead letters"),
         }
     }
 }

@@ -1,16 +1,16 @@
-//! Counts what became of every record.
+//! Counts what became of every record, and what that took.
 
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Instant;
 
-use cofferdam_data::Reject;
+use parking_lot::Mutex;
+use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 
-use super::Span;
-use crate::spec::OnError;
-use crate::{Error, Result};
-
-/// Past this many, a stage's rejects are counted but not listed.
-const REJECTS_LISTED: u64 = 100;
+use super::Partition;
+use crate::retry::Outages;
+use crate::sandbox::Usages;
 
 #[derive(Debug, Default)]
 pub struct Counter(AtomicU64);
@@ -23,6 +23,22 @@ impl Counter {
 
     pub fn get(&self) -> u64 {
         self.0.load(Ordering::Relaxed)
+    }
+}
+
+/// Seconds, in buckets that double from 5 ms to about three minutes.
+#[derive(Debug, Clone)]
+pub struct Latency(pub Histogram);
+
+impl Default for Latency {
+    fn default() -> Self {
+        Self(Histogram::new(exponential_buckets(0.005, 2.0, 16)))
+    }
+}
+
+impl Latency {
+    pub fn record(&self, began: Instant) {
+        self.0.observe(began.elapsed().as_secs_f64());
     }
 }
 
@@ -40,7 +56,14 @@ pub struct Tally {
     pub tombstones: Counter,
     pub filtered: Counter,
     pub rejected: Arc<Counter>,
+    /// The sinks of dead letters come last.
     pub sinks: Vec<Arc<SinkTally>>,
+    /// From a batch's entering the pipeline until every sink holds it.
+    pub batch_latency: Latency,
+    /// For each of a log's partitions that this instance reads, the offsets from its position to its end.
+    pub lag: Mutex<BTreeMap<Partition, u64>>,
+    pub outages: Arc<Outages>,
+    pub stages: Arc<Usages>,
 }
 
 #[derive(Debug, Default)]
@@ -52,33 +75,4 @@ pub struct SinkTally {
     pub written: Counter,
     pub filtered: Counter,
     pub rejected: Arc<Counter>,
-}
-
-/// Applies `on_error`.
-#[derive(Debug, Clone)]
-pub struct Rejections {
-    pub policy: OnError,
-    pub count: Arc<Counter>,
-}
-
-impl Rejections {
-    /// `origins` leads from a reject's index to its source record.
-    pub fn handle(&self, stage: &str, span: &Span, origins: &[u32], mut rejects: Vec<Reject>) -> Result<()> {
-        rejects.sort_by_key(|reject| reject.index);
-        for Reject { index, column, reason } in rejects {
-            let describe = || {
-                let column = column.map(|name| format!(", column `{name}`")).unwrap_or_default();
-                format!("{}{column}: {reason} ({stage})", span.place_of(&origins[index as usize..][..1]))
-            };
-            match (self.policy, self.count.add(1)) {
-                (OnError::Fail, _) => return Err(Error::Rejected(describe())),
-                (OnError::Skip, ..REJECTS_LISTED) => tracing::warn!("skipped {}", describe()),
-                (OnError::Skip, REJECTS_LISTED) => {
-                    tracing::warn!("more records are skipped; `--verbose` lists them all")
-                }
-                (OnError::Skip, _) => tracing::debug!("skipped {}", describe()),
-            }
-        }
-        Ok(())
-    }
 }

@@ -129,7 +129,13 @@ impl CommitLog {
         };
         self.sync(state).await?;
         for _ in 0..MAX_ATTEMPTS {
-            let arrived = positions.iter().all(|(key, position)| state.position(key) == Some(position));
+            let arrived = match staged.first() {
+                // Dead letters have no positions. Naming files again that were moved already does no harm.
+                Some(first) if positions.is_empty() => {
+                    state.record.moves.iter().any(|entry| entry.staged == *first)
+                }
+                _ => positions.iter().all(|(key, position)| state.position(key) == Some(position)),
+            };
             let replaced = !replace || state.record.replaces.is_empty();
             // Another writer may have committed the same records. Then they are durable all the same.
             if (arrived && replaced) || !unmoved(state) {

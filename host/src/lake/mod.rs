@@ -4,6 +4,7 @@ mod commit_log;
 mod local;
 mod record;
 mod sink;
+mod sink_logs;
 mod spool;
 mod store;
 #[cfg(test)]
@@ -12,4 +13,5 @@ mod tests;
 pub use commit_log::{CommitLog, Positions};
 pub use local::LocalStore;
 pub use sink::LakeSink;
+pub use sink_logs::SinkLogs;
 pub use store::{Store, Upload};

@@ -5,14 +5,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use cofferdam_data::{Batch, Block, Kind, Messages, Shape, SourceRange};
+use cofferdam_data::{Batch, Block, Kind, Shape, SourceRange};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
 use super::store::Upload;
 use super::{CommitLog, Positions};
 use crate::Result;
-use crate::flow::{Delivery, Ending, Inbox, Mail, Packed, Partition, Sink, SinkTally, Ticket, Witness};
+use crate::flow::{
+    Delivery, Ending, Inbox, Mail, Packed, Partition, Provenance, Rejections, Sink, SinkTally, Ticket,
+    Witness,
+};
 use crate::retry::Retry;
 use crate::sandbox::Encoder;
 use crate::spec::BatchSpec;
@@ -88,9 +91,11 @@ impl LakeSink {
             pending.rows += block.records as usize;
             pending.bytes += block.bytes.len();
         }
-        pending.positions.insert(key, span.end.clone());
+        if span.lease.partition != Partition::DeadLetters {
+            pending.positions.insert(key, span.end.clone());
+        }
         pending.tickets.push(ticket);
-        pending.is_from_log = matches!(span.lease.partition, Partition::Topic(..));
+        pending.is_from_log = !matches!(span.lease.partition, Partition::File(_));
         if let Some(witness) = &span.lease.witness
             && !pending.witnesses.iter().any(|known| Arc::ptr_eq(known, witness))
         {
@@ -115,7 +120,14 @@ impl LakeSink {
         self.retry.run(|| self.encoder.header(shape, &metadata)).await
     }
 
-    async fn commit(self: Arc<Self>, pending: Pending, tally: Arc<SinkTally>, complete: bool) -> Result<()> {
+    async fn commit(
+        self: Arc<Self>,
+        pending: Pending,
+        tally: Arc<SinkTally>,
+        rejections: Rejections,
+        complete: bool,
+    ) -> Result<()> {
+        rejections.settle_letters().await;
         for witness in &pending.witnesses {
             witness.confirm().await?;
         }
@@ -145,7 +157,7 @@ impl Sink for LakeSink {
         self.encoder.plan(input).await.map(Some)
     }
 
-    async fn pack(&self, batch: &Arc<Batch>, _: Option<&Messages>) -> Result<Packed<Self::Parcel>> {
+    async fn pack(&self, batch: &Arc<Batch>, _: Provenance<'_>) -> Result<Packed<Self::Parcel>> {
         Packed::block(&self.encoder, &batch.payload).await
     }
 
@@ -174,6 +186,7 @@ impl Sink for LakeSink {
             let commit = self.clone().commit(
                 std::mem::take(&mut pending),
                 inbox.tally.clone(),
+                inbox.rejections.clone(),
                 ending == Some(Ending::Complete),
             );
             match ending {

@@ -2,22 +2,20 @@
 
 use std::sync::Arc;
 
-use cofferdam_data::Target;
 use sha2::{Digest, Sha256};
 
 use super::RunOptions;
-use super::guest_sink::BatchingSink;
-use super::route::{Outlet, Route};
-use crate::Result;
+use super::dead_letters::DeadLetters;
+use super::destination::Destination;
+use super::outlets::Workshop;
+use super::route::Approach;
 use crate::capability::Access;
-use crate::flow::{Rejections, Sink, SinkTally, Tally};
-use crate::lake::{CommitLog, LakeSink, LocalStore};
+use crate::flow::{Counter, ErrorRate, Letterbox, Policy, Rejections, SinkTally, Tally};
+use crate::lake::{CommitLog, SinkLogs};
 use crate::retry::Retry;
-use crate::sandbox::{Catalog, Decoder, Encoder, Engine, GuestSink, Role, Sandbox, Transform};
-use crate::spec::{PipelineSpec, SinkKind, SinkSpec, SourceSpec, StageSpec};
-use crate::transport::kafka::{KafkaSink, Packer};
-use crate::transport::numbered_files::NumberedFiles;
-use crate::transport::stdout::{Output, StdoutSink};
+use crate::sandbox::{Catalog, Decoder, Engine, Expressions, Role, Sandbox, Transform};
+use crate::spec::{OnError, PipelineSpec, SinkSpec, SourceSpec, StageSpec};
+use crate::{Error, Result};
 
 pub struct Stages {
     pub source_name: &'static str,
@@ -25,9 +23,10 @@ pub struct Stages {
     pub splits_files: bool,
     pub decoder: Option<Arc<Decoder>>,
     pub transforms: Vec<Transform>,
-    pub outlets: Vec<Arc<dyn Outlet>>,
-    /// For each sink, its commit records, if it stores positions with its data.
-    pub sink_logs: Vec<Option<Arc<CommitLog>>>,
+    pub sinks: Vec<Destination>,
+    pub dead_letters: Vec<Arc<DeadLetters>>,
+    pub sink_logs: Arc<SinkLogs>,
+    pub letter_logs: Arc<SinkLogs>,
     /// A digest of all that decides which rows a file gives.
     pub recipe: String,
     pub rejections: Rejections,
@@ -35,6 +34,8 @@ pub struct Stages {
     pub retry: Retry,
     pub threads: usize,
     pub tally: Arc<Tally>,
+    /// Unlike the tally's, it counts a record before it is decoded.
+    pub entered: Arc<Counter>,
 }
 
 impl Stages {
@@ -46,54 +47,141 @@ impl Stages {
     ) -> Result<Self> {
         let catalog = Catalog::new(&spec.folder, &options.connector_dirs, &spec.connectors)?;
         catalog.check_shadows()?;
-        let mut sandbox = Sandbox::new(engine, catalog, access, options.threads);
+        let tally = Arc::new(tally(spec));
+        let retry = Retry { outages: Some(tally.outages.clone()), ..spec.retry.clone() };
+        let sandbox = Sandbox::new(engine, catalog, access, options.threads, tally.stages.clone());
         let decoder = match &spec.decode {
             Some(stage) => Some(Arc::new(sandbox.open(stage, Role::Decoder, None, Decoder::open).await?)),
             None => None,
         };
-        let transforms = open_transforms(&mut sandbox, &spec.transform, None).await?;
+        let transforms = open_transforms(&sandbox, &spec.transform, None).await?;
         let recipe = recipe(spec, decoder.as_deref(), &transforms);
-        let sink_tally = |sink: &SinkSpec| {
-            Arc::new(SinkTally {
-                name: sink.name.clone(),
-                destination: sink.destination(),
-                ..SinkTally::default()
+        let sink_logs = Arc::new(SinkLogs::new(&spec.name, &spec.sinks, Some(recipe.clone())));
+        let letter_logs = Arc::new(SinkLogs::new(&spec.name, &spec.dead_letters, None));
+        let workshop = Arc::new(Workshop {
+            sandbox,
+            access,
+            retry: retry.clone(),
+            source: spec.source.clone(),
+            preview: options.preview,
+            until_end: options.until_end,
+        });
+
+        let mut dead_letters = Vec::new();
+        for (index, (sink, tally)) in
+            spec.dead_letters.iter().zip(&tally.sinks[spec.sinks.len()..]).enumerate()
+        {
+            let rejections = Rejections {
+                policy: Policy::LastResort,
+                count: tally.rejected.clone(),
+                rate: None,
+                upstream: None,
+            };
+            let approach = approach(&workshop, sink, index, tally, rejections, true).await?;
+            let destination = Destination::new(workshop.clone(), sink, approach, letter_logs.clone()).await?;
+            dead_letters.push(Arc::new(DeadLetters {
+                letterbox: Arc::new(Letterbox::new(spec.name.clone())),
+                destination,
+            }));
+        }
+        let entered = Arc::new(Counter::default());
+        let apply = |on_error, count: &Arc<Counter>, upstream| {
+            let rate = spec.max_error_rate.map(|limit| Arc::new(ErrorRate::new(limit, entered.clone())));
+            Ok::<_, Error>(Rejections {
+                policy: policy(on_error, &dead_letters)?,
+                count: count.clone(),
+                rate,
+                upstream,
             })
         };
-        let tally =
-            Arc::new(Tally { sinks: spec.sinks.iter().map(sink_tally).collect(), ..Tally::default() });
-        let (mut outlets, mut sink_logs) = (Vec::new(), Vec::new());
-        for (index, sink) in spec.sinks.iter().enumerate() {
-            let builder = SinkBuilder {
-                sandbox: &mut sandbox,
-                pipeline: spec,
-                sink,
-                index,
-                tally: tally.sinks[index].clone(),
-            };
-            let (outlet, log) = builder.build(&recipe, options.preview).await?;
-            outlets.push(outlet);
-            sink_logs.push(log);
+        let rejections = apply(&spec.on_error, &tally.rejected, None)?;
+        let mut sinks = Vec::new();
+        for (index, (sink, tally)) in spec.sinks.iter().zip(&tally.sinks).enumerate() {
+            let on_error = sink.on_error.as_ref().unwrap_or(&spec.on_error);
+            let rejections = apply(on_error, &tally.rejected, rejections.letterbox().cloned())?;
+            let may_get_rows = decoder.is_some() || !transforms.is_empty();
+            let approach = approach(&workshop, sink, index, tally, rejections, may_get_rows).await?;
+            sinks.push(Destination::new(workshop.clone(), sink, approach, sink_logs.clone()).await?);
         }
         Ok(Self {
-            source_name: if let SourceSpec::File(_) = spec.source { "file" } else { "kafka" },
+            source_name: spec.source.name(),
             splits_files: matches!(&spec.source, SourceSpec::File(file) if file.framing.is_none()),
             decoder,
             transforms,
-            outlets,
+            sinks,
+            dead_letters,
             sink_logs,
+            letter_logs,
             recipe,
-            rejections: Rejections { policy: spec.on_error, count: tally.rejected.clone() },
+            rejections,
             refuse_tombstones: spec.refuse_tombstones,
-            retry: spec.retry,
+            retry,
             threads: options.threads,
             tally,
+            entered,
         })
+    }
+
+    /// Whether each topic has sinks of its own.
+    pub fn is_per_topic(&self) -> bool {
+        self.sinks.iter().any(|sink| sink.spec.is_templated())
+    }
+
+    /// Of the sinks and the dead letters, as far as their topics are known.
+    pub async fn commit_logs(&self) -> Vec<Arc<CommitLog>> {
+        [self.sink_logs.all().await, self.letter_logs.all().await].concat()
     }
 }
 
+fn tally(spec: &PipelineSpec) -> Tally {
+    let of_sink = |sink: &SinkSpec| {
+        Arc::new(SinkTally {
+            name: sink.name.clone(),
+            destination: sink.destination(),
+            ..SinkTally::default()
+        })
+    };
+    Tally { sinks: spec.sinks.iter().chain(&spec.dead_letters).map(of_sink).collect(), ..Tally::default() }
+}
+
+fn policy(on_error: &OnError, dead_letters: &[Arc<DeadLetters>]) -> Result<Policy> {
+    match on_error {
+        OnError::Fail => Ok(Policy::Fail),
+        OnError::Skip => Ok(Policy::Skip),
+        OnError::DeadLetter(sink, _) => dead_letters
+            .iter()
+            .find(|letters| letters.destination.spec.name == sink.name)
+            .map(|letters| Policy::DeadLetter(letters.letterbox.clone()))
+            .ok_or_else(|| Error::Internal(format!("the sink `{}` was not built", sink.name))),
+    }
+}
+
+async fn approach(
+    workshop: &Workshop,
+    sink: &SinkSpec,
+    index: usize,
+    tally: &Arc<SinkTally>,
+    rejections: Rejections,
+    may_get_rows: bool,
+) -> Result<Approach> {
+    let (sandbox, owner) = (&workshop.sandbox, Some(sink.name.as_str()));
+    let when = match &sink.when {
+        Some(stage) => Some(sandbox.open(stage, Role::Transform, owner, Expressions::open).await?),
+        None => None,
+    };
+    Ok(Approach {
+        index,
+        when,
+        transforms: open_transforms(sandbox, &sink.transform, owner).await?,
+        may_give_rows: may_get_rows || !sink.transform.is_empty(),
+        rejections,
+        retry: workshop.retry.clone(),
+        tally: tally.clone(),
+    })
+}
+
 async fn open_transforms(
-    sandbox: &mut Sandbox,
+    sandbox: &Sandbox,
     specs: &[StageSpec],
     owner: Option<&str>,
 ) -> Result<Vec<Transform>> {
@@ -128,107 +216,4 @@ fn recipe(spec: &PipelineSpec, decoder: Option<&Decoder>, transforms: &[Transfor
     forget_paths(&mut recipe);
     recipe.sort_all_objects();
     format!("{:x}", Sha256::digest(recipe.to_string()))
-}
-
-struct SinkBuilder<'a> {
-    sandbox: &'a mut Sandbox,
-    pipeline: &'a PipelineSpec,
-    sink: &'a SinkSpec,
-    index: usize,
-    tally: Arc<SinkTally>,
-}
-
-impl SinkBuilder<'_> {
-    async fn build(
-        mut self,
-        recipe: &str,
-        preview: Option<usize>,
-    ) -> Result<(Arc<dyn Outlet>, Option<Arc<CommitLog>>)> {
-        let (sink, retry) = (self.sink, self.pipeline.retry);
-        let outlet = match &sink.kind {
-            SinkKind::Stdout { encode } => {
-                let may_get_rows = self.pipeline.decode.is_some()
-                    || !self.pipeline.transform.is_empty()
-                    || !sink.transform.is_empty();
-                let output = match encode {
-                    Some(stage) => Output::File(self.encoder(stage, Target::File).await?),
-                    None => {
-                        let (json, target) = (
-                            may_get_rows.then(|| sink.json_encoder()),
-                            Target::Values { topic: String::new() },
-                        );
-                        Output::Lines(self.optional_encoder(json.as_ref(), target).await?)
-                    }
-                };
-                self.route("stdout", StdoutSink { output, limit: preview, retry }).await?
-            }
-            SinkKind::Files { prefix, count, encode } => {
-                let files = NumberedFiles::new(
-                    prefix.clone(),
-                    *count,
-                    self.encoder(encode, Target::File).await?,
-                    retry,
-                );
-                self.route("files", files).await?
-            }
-            SinkKind::Kafka { spec, encode } => {
-                let keys = self
-                    .optional_encoder(spec.key_encode.as_ref(), Target::Keys { topic: spec.topic.clone() })
-                    .await?;
-                let values = self
-                    .optional_encoder(encode.as_ref(), Target::Values { topic: spec.topic.clone() })
-                    .await?;
-                let packer = Packer { spec: spec.as_ref().clone(), values, keys };
-                self.route("kafka", KafkaSink::new(packer, sink.batch, retry)?).await?
-            }
-            SinkKind::Guest(stage) => {
-                let guest = self
-                    .sandbox
-                    .open(stage, Role::Sink, Some(&sink.name), |stage, _| GuestSink::open(stage))
-                    .await?;
-                self.route(&stage.connector.name, BatchingSink::new(guest, sink.batch, retry)).await?
-            }
-            SinkKind::ObjectStore { folder, encode } => {
-                let store = Arc::new(LocalStore::new(folder.clone()));
-                let log = Arc::new(CommitLog::new(
-                    store,
-                    &[&self.pipeline.name, &sink.name],
-                    Some(recipe.to_owned()),
-                ));
-                let lake =
-                    LakeSink::new(log.clone(), self.encoder(encode, Target::File).await?, sink.batch, retry);
-                return Ok((self.route("object_store", lake).await?, Some(log)));
-            }
-        };
-        Ok((outlet, None))
-    }
-
-    async fn encoder(&mut self, spec: &StageSpec, target: Target) -> Result<Encoder> {
-        let open = |stage, threads| Encoder::open(stage, target.clone(), threads, self.sink.verify_all);
-        self.sandbox.open(spec, Role::Encoder, Some(&self.sink.name), open).await
-    }
-
-    async fn optional_encoder(
-        &mut self,
-        spec: Option<&StageSpec>,
-        target: Target,
-    ) -> Result<Option<Encoder>> {
-        match spec {
-            Some(spec) => self.encoder(spec, target).await.map(Some),
-            None => Ok(None),
-        }
-    }
-
-    async fn route(self, connector: &str, sink: impl Sink) -> Result<Arc<dyn Outlet>> {
-        let policy = self.sink.on_error.unwrap_or(self.pipeline.on_error);
-        Ok(Arc::new(Route {
-            sink: Arc::new(sink),
-            connector: connector.to_owned(),
-            index: self.index,
-            transforms: open_transforms(self.sandbox, &self.sink.transform, Some(&self.sink.name)).await?,
-            rejections: Rejections { policy, count: self.tally.rejected.clone() },
-            retry: self.pipeline.retry,
-            tally: self.tally,
-        }))
-    }
 }

@@ -3,8 +3,10 @@
 use std::fmt;
 
 use cofferdam_data::{Kind, Messages, Shape};
+use futures::future::join_all;
 
 use super::build::Stages;
+use super::destination::Destination;
 use crate::Result;
 use crate::capability::Access;
 use crate::retry::Retry;
@@ -37,13 +39,29 @@ impl fmt::Display for Known {
     }
 }
 
+impl Known {
+    /// Passes if any kind that it may be does.
+    pub fn check_kinds(&self, accepts: impl Fn(Kind) -> Result<()>) -> Result<()> {
+        match self {
+            Self::Shape(shape) => accepts(shape.kind()),
+            Self::Kinds(kinds) => {
+                kinds.iter().map(|&kind| accepts(kind)).reduce(Result::or).unwrap_or(Ok(()))
+            }
+        }
+    }
+}
+
 pub struct Fitting {
-    access: Access,
+    pub access: Access,
     retry: Retry,
     pub types: Vec<StageType>,
 }
 
 impl Fitting {
+    pub fn new(access: Access, retry: Retry) -> Self {
+        Self { access, retry, types: Vec::new() }
+    }
+
     pub fn note(&mut self, stage: impl ToString, payload: impl ToString) {
         self.types.push(StageType { stage: stage.to_string(), payload: payload.to_string() });
     }
@@ -56,9 +74,7 @@ impl Fitting {
         plan: impl Fn(&'a Shape) -> F,
     ) -> Result<Option<T>> {
         match input {
-            Known::Kinds(kinds) => {
-                kinds.iter().map(|&kind| accepts(kind)).reduce(Result::or).transpose().map(|_| None)
-            }
+            Known::Kinds(_) => input.check_kinds(accepts).map(|()| None),
             Known::Shape(shape) => match self.access {
                 Access::Offline => plan(shape)
                     .await
@@ -80,15 +96,11 @@ impl Fitting {
         }
         Ok(known)
     }
-
-    pub fn access(&self) -> Access {
-        self.access
-    }
 }
 
 impl Stages {
     pub async fn fit(&self, access: Access) -> Result<Vec<StageType>> {
-        let mut fitting = Fitting { access, retry: self.retry, types: Vec::new() };
+        let mut fitting = Fitting::new(access, self.retry.clone());
         let mut known = Known::Shape(Shape::Raw);
         fitting.note(format!("source `{}`", self.source_name), &known);
         if let Some(decoder) = &self.decoder {
@@ -104,9 +116,41 @@ impl Stages {
             fitting.note(&decoder.stage.label, &known);
         }
         let known = fitting.through(&self.transforms, known).await?;
-        for outlet in &self.outlets {
-            outlet.fit(&mut fitting, known.clone()).await?;
+        for sink in &self.sinks {
+            sink.fit(&mut fitting, known.clone()).await?;
+        }
+        for letters in &self.dead_letters {
+            letters.destination.fit(&mut fitting, Known::Shape(letters.shape())).await?;
         }
         Ok(fitting.types)
+    }
+
+    fn templates(&self) -> impl Iterator<Item = &Destination> {
+        let all = self.sinks.iter().chain(self.dead_letters.iter().map(|letters| &letters.destination));
+        all.filter(|sink| sink.spec.is_templated())
+    }
+
+    /// Makes the templated sinks of these topics. One that fails pauses only its topic, but if all do, the
+    /// fault is more likely in the pipeline file.
+    pub async fn prepare_topics(&self, topics: &[String]) -> Result<()> {
+        for sink in self.templates().collect::<Vec<_>>() {
+            let outcomes = join_all(topics.iter().map(|topic| sink.expand(topic))).await;
+            outcomes.into_iter().reduce(Result::or).transpose()?;
+        }
+        Ok(())
+    }
+
+    /// For `check`, which passes no failure.
+    pub async fn check_topics(&self, topics: &[String]) -> Result<Vec<StageType>> {
+        let mut types = Vec::new();
+        for sink in self.templates().collect::<Vec<_>>() {
+            for topic in topics {
+                let stage = format!("{} of topic {topic}", sink.label());
+                let (_, payload) =
+                    sink.expand(topic).await.map_err(|error| error.at(format!("topic {topic}")))?;
+                types.push(StageType { stage, payload });
+            }
+        }
+        Ok(types)
     }
 }

@@ -4,18 +4,31 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use cofferdam_data::{Batch, Kind, Messages, Payload, Reject, Shape, SourceRange};
+use cofferdam_data::{Batch, Kind, Payload, Receipt, Reject, Shape, SourceRange};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
-use crate::Result;
-use crate::flow::{Delivery, Inbox, Mail, Packed, Rejections, Sink, SinkTally, Span, Ticket};
+use crate::flow::{
+    Blamed, Delivery, Inbox, Mail, Packed, Provenance, Rejections, Sink, SinkTally, Span, Ticket,
+};
 use crate::retry::Retry;
 use crate::sandbox::GuestSink;
 use crate::spec::BatchSpec;
+use crate::{Error, Result};
+
+/// What follows when the sink refuses a schema or a whole write.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum OnRefusal {
+    StopAll,
+    /// Its topics wait, and the write is tried again until the table is mended.
+    Pause,
+    /// Its topics are given up for this run.
+    SetAside,
+}
 
 pub struct BatchingSink {
     guest: GuestSink,
+    on_refusal: OnRefusal,
     retry: Retry,
     max_rows: usize,
     max_bytes: usize,
@@ -40,9 +53,19 @@ struct Part {
 type Writes = JoinSet<Result<()>>;
 
 impl BatchingSink {
-    pub fn new(guest: GuestSink, batch: BatchSpec, retry: Retry) -> Self {
-        let (max_rows, max_bytes) = (batch.max_rows.unwrap_or(100_000), batch.max_bytes.unwrap_or(32 << 20));
-        Self { guest, retry, max_rows, max_bytes, max_wait: batch.max_wait.unwrap_or(Duration::from_secs(1)) }
+    pub fn new(guest: GuestSink, batch: BatchSpec, retry: Retry, on_refusal: OnRefusal) -> Self {
+        // Each table of a template gathers by itself, and there may be many.
+        let usual_bytes = if on_refusal == OnRefusal::StopAll { 32 << 20 } else { 4 << 20 };
+        let (max_rows, max_bytes) =
+            (batch.max_rows.unwrap_or(100_000), batch.max_bytes.unwrap_or(usual_bytes));
+        Self {
+            guest,
+            on_refusal,
+            retry,
+            max_rows,
+            max_bytes,
+            max_wait: batch.max_wait.unwrap_or(Duration::from_secs(1)),
+        }
     }
 
     /// Waits while as many writes are in flight as may be, which holds up the source.
@@ -70,12 +93,10 @@ impl BatchingSink {
         rejections: Rejections,
     ) -> Result<()> {
         let (ranges, token) = (ranges(&parts), format!("{:032x}", fastrand::u128(..)));
-        let payloads: Vec<&Payload> = parts.iter().map(|part| &part.batch.payload).collect();
-        let receipt =
-            self.retry.run(|| self.guest.write(&ranges, &token, &payloads)).await.map_err(|error| {
-                let more = if parts.len() > 1 { " and later records" } else { "" };
-                error.at(parts[0].span.place_of(&parts[0].batch.origins) + more)
-            })?;
+        let receipt = self.retry.run(|| self.try_write(&parts, &ranges, &token)).await.map_err(|error| {
+            let more = if parts.len() > 1 { " and later records" } else { "" };
+            error.at(parts[0].span.place_of(&parts[0].batch.origins) + more)
+        })?;
         tally.written.add(receipt.written as usize);
         let mut first = 0;
         for Part { batch, span, ticket } in parts {
@@ -83,11 +104,28 @@ impl BatchingSink {
             let rejects = receipt.rejects.iter().filter(|reject| own.contains(&reject.index));
             let rejects =
                 rejects.map(|reject| Reject { index: reject.index - first, ..reject.clone() }).collect();
-            rejections.handle(&self.guest.stage.label, &span, &batch.origins, rejects)?;
+            let (stage, origins, input) = (&self.guest.stage.label, &batch.origins, Some(&batch.payload));
+            rejections
+                .handle(Blamed { stage, span: &span, ticket: &ticket, origins, input }, rejects)
+                .await?;
             ticket.acknowledge();
             first = own.end;
         }
         Ok(())
+    }
+
+    async fn try_write(&self, parts: &[Part], ranges: &[SourceRange], token: &str) -> Result<Receipt> {
+        let payloads: Vec<&Payload> = parts.iter().map(|part| &part.batch.payload).collect();
+        let write = async {
+            for payload in &payloads {
+                self.guest.plan(&payload.shape()).await?;
+            }
+            self.guest.write(ranges, token, &payloads).await
+        };
+        write.await.map_err(|error| match self.on_refusal == OnRefusal::Pause && error.is_refused_write() {
+            true => Error::Outage(format!("topic {} is paused: {error}", ranges[0].source)),
+            false => error,
+        })
     }
 
     async fn gather(self: &Arc<Self>, inbox: &mut Inbox<Arc<Batch>>, writes: &mut Writes) -> Result<()> {
@@ -138,8 +176,11 @@ impl Sink for BatchingSink {
         self.guest.plan(input).await.map(|()| None)
     }
 
-    async fn pack(&self, batch: &Arc<Batch>, _: Option<&Messages>) -> Result<Packed<Arc<Batch>>> {
-        self.guest.plan(&batch.payload.shape()).await?;
+    async fn pack(&self, batch: &Arc<Batch>, _: Provenance<'_>) -> Result<Packed<Arc<Batch>>> {
+        // One topic's table must not hold up a batch's way to the sinks that all topics share.
+        if self.on_refusal == OnRefusal::StopAll {
+            self.guest.plan(&batch.payload.shape()).await?;
+        }
         Ok(Packed { parcel: batch.clone(), rejects: Vec::new() })
     }
 
@@ -159,8 +200,7 @@ fn slice(batch: &Arc<Batch>, start: usize, most: usize) -> Arc<Batch> {
     if end - start == batch.origins.len() {
         return batch.clone();
     }
-    let records: Vec<u32> = (start as u32..end as u32).collect();
-    Arc::new(Batch { payload: batch.payload.take(&records), origins: batch.origins[start..end].to_vec() })
+    Arc::new(batch.take(&(start as u32..end as u32).collect::<Vec<_>>()))
 }
 
 /// For each partition, from the write's first source record to just past its last.

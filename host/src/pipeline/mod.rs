@@ -1,12 +1,18 @@
 //! Plans a pipeline, and runs it.
 
 mod build;
+mod dead_letters;
+mod destination;
+mod dispatch;
 mod fit;
 mod guest_sink;
+mod lanes;
 mod open;
+mod outlets;
 mod process;
 mod route;
 mod run;
+mod steps;
 mod summary;
 
 use std::path::PathBuf;
@@ -22,7 +28,7 @@ use crate::Result;
 use crate::capability::Access;
 use crate::flow::Tally;
 use crate::sandbox::Engine;
-use crate::spec::{PipelineSpec, SinkSpec};
+use crate::spec::{OnError, PipelineSpec, SinkSpec};
 
 /// What a command line adds to a pipeline file.
 #[derive(Debug, Clone)]
@@ -67,11 +73,16 @@ impl Pipeline {
         if options.preview.is_some() {
             spec.sinks =
                 spec.sinks.first().map(|sink| SinkSpec::preview(sink.place.clone())).into_iter().collect();
+            spec.dead_letters.clear();
+            if let OnError::DeadLetter(..) = spec.on_error {
+                spec.on_error = OnError::Skip;
+            }
         }
         let stages = Stages::build(engine, &spec, options, access).await?;
         let claim = open::claim(&spec, options)?;
         stages.fit(access).await?;
         let opened = open::open(&spec, options, &stages, claim).await?;
+        stages.prepare_topics(&opened.source.topics()).await?;
         Ok(Self { name: spec.name, stages: Arc::new(stages), opened })
     }
 
@@ -85,8 +96,8 @@ impl Pipeline {
     ) -> Result<Vec<StageType>> {
         let access = if connect { Access::ReadOnly } else { Access::Offline };
         let stages = Stages::build(engine, spec, options, access).await?;
-        let types = stages.fit(access).await?;
-        open::check_source(spec, connect).await?;
+        let mut types = stages.fit(access).await?;
+        types.extend(stages.check_topics(&open::check_source(spec, connect).await?).await?);
         Ok(types)
     }
 

@@ -65,8 +65,8 @@ pub fn claim(spec: &PipelineSpec, options: &RunOptions) -> Result<Claim> {
     let SourceSpec::File(source) = &spec.source else { return Ok(Claim { files: Vec::new(), lock: None }) };
     let files = file::list(source)?;
     check_inputs_are_kept(spec, &files)?;
-    let stores =
-        spec.sinks.iter().any(stores_positions) || (source.remember && !spec.sinks.iter().all(prints));
+    let stores = spec.sinks.iter().chain(&spec.dead_letters).any(stores_positions)
+        || (source.remember && !spec.sinks.iter().all(prints));
     Ok(Claim { files, lock: stores.then(|| lock(spec)).transpose()? })
 }
 
@@ -101,20 +101,37 @@ pub async fn open(
                 until_end: options.until_end || look_only,
                 from_start,
                 look_only,
-                retry: spec.retry,
+                retry: stages.retry.clone(),
             };
             let source =
                 KafkaSource::open(source.clone(), reading, stages.sink_logs.clone(), stages.tally.clone())
                     .await?;
-            for log in stages.sink_logs.iter().flatten() {
-                log.open().await?;
-                // The reset holds its own starts, or a run that is stopped now would go on at the group's.
-                begin(log, options, &source.oldest, ORPHAN_AGE).await?;
-            }
+            open_logs(stages, options, &source.topics(), &source.oldest).await?;
             (Arc::new(source), true)
         }
     };
     Ok(Opened { source, can_rejoin, _lock: claim.lock })
+}
+
+/// For a source that is a log. `oldest` has each partition's first record.
+async fn open_logs(
+    stages: &Stages,
+    options: &RunOptions,
+    topics: &[String],
+    oldest: &Positions,
+) -> Result<()> {
+    for topic in topics {
+        stages.sink_logs.of(topic).await?;
+        stages.letter_logs.of(topic).await?;
+    }
+    // The reset holds its own starts, or a run that is stopped now would go on at the group's.
+    for (logs, starts) in [(&stages.sink_logs, oldest), (&stages.letter_logs, &Positions::new())] {
+        for log in logs.all().await {
+            log.open().await?;
+            begin(&log, options, starts, ORPHAN_AGE).await?;
+        }
+    }
+    Ok(())
 }
 
 async fn open_files(
@@ -130,9 +147,9 @@ async fn open_files(
     let own_log =
         needs_own.then(|| Arc::new(CommitLog::new(store, &[&spec.name], Some(stages.recipe.clone()))));
     // The source's own goes first: a sink without a position would take it over.
-    let logs = || own_log.iter().chain(stages.sink_logs.iter().flatten());
+    let logs: Vec<_> = own_log.iter().cloned().chain(stages.commit_logs().await).collect();
     let (resumes, mut has_read_before) = (source.remember && options.from_start.is_none(), false);
-    for log in logs() {
+    for log in &logs {
         log.open().await?;
         has_read_before |= resumes && log.has_files().await;
         if resumes && log.recipe_changed().await {
@@ -147,18 +164,18 @@ async fn open_files(
     if files.is_empty() && !has_read_before {
         return Err(no_match(source));
     }
-    for log in logs() {
+    for log in &logs {
         begin(log, options, &Positions::new(), Duration::ZERO).await?;
     }
     let framing = match (source.framing, &stages.decoder) {
         (None, Some(decoder)) => Framing::Decoder {
             decoder: decoder.clone(),
-            retry: spec.retry,
+            retry: stages.retry.clone(),
             singly: options.preview.is_some(),
         },
         (framing, _) => Framing::Host(framing.unwrap_or(crate::spec::Framing::Lines)),
     };
-    FileSource::open(source, files, framing, &stages.sink_logs, own_log, stages.tally.clone()).await
+    FileSource::open(source, files, framing, stages.sink_logs.fixed(), own_log, stages.tally.clone()).await
 }
 
 fn no_match(source: &FileSpec) -> Error {
@@ -197,7 +214,8 @@ fn check_inputs_are_kept(spec: &PipelineSpec, files: &[Listed]) -> Result<()> {
     Ok(())
 }
 
-pub async fn check_source(spec: &PipelineSpec, connect: bool) -> Result<()> {
+/// Gives the source's topics, if it has any and may `connect`.
+pub async fn check_source(spec: &PipelineSpec, connect: bool) -> Result<Vec<String>> {
     check_numbered_files(spec)?;
     match (&spec.source, connect) {
         (SourceSpec::File(source), _) => {
@@ -211,9 +229,12 @@ pub async fn check_source(spec: &PipelineSpec, connect: bool) -> Result<()> {
         }
         (SourceSpec::Kafka(source), false) => drop(KafkaSource::configure(source)?),
         (SourceSpec::Kafka(source), true) => {
-            let reading = Reading { until_end: true, from_start: false, look_only: true, retry: spec.retry };
-            KafkaSource::open(source.clone(), reading, Vec::new(), Arc::default()).await?;
+            let reading =
+                Reading { until_end: true, from_start: false, look_only: true, retry: spec.retry.clone() };
+            return Ok(KafkaSource::open(source.clone(), reading, Arc::default(), Arc::default())
+                .await?
+                .topics());
         }
     }
-    Ok(())
+    Ok(Vec::new())
 }

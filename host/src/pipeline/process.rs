@@ -3,53 +3,59 @@
 use std::sync::Arc;
 
 use cofferdam_data::{Batch, Chunk, Messages, Outcome, Payload};
-use futures::future::BoxFuture;
 
 use super::build::Stages;
 use super::route::{Place, Work};
-use crate::error::Fault;
-use crate::flow::{Content, Counter, Rejections, Span, Ticket, Unit};
-use crate::retry::Retry;
-use crate::sandbox::{Decoder, Stage, Transform};
+use super::steps::Steps;
+use crate::flow::{Blamed, Content, Originals, Provenance, Span, Ticket, Unit};
+use crate::sandbox::Decoder;
 use crate::{Error, Result};
 
 impl Stages {
     pub async fn process(
         self: Arc<Self>,
-        unit: Unit,
+        decoder: Option<Arc<Decoder>>,
+        Unit { span, content }: Unit,
         ticket: Ticket,
         places: Vec<Box<dyn Place>>,
     ) -> Result<()> {
-        let span = Arc::new(unit.span);
-        let steps = Steps {
-            span: &span,
-            retry: self.retry,
-            rejections: &self.rejections,
-            filtered: &self.tally.filtered,
-        };
-        let mut source = None;
-        let batches = match (unit.content, &self.decoder) {
-            (Content::Messages(messages), decoder) => {
-                self.tally.read.add(messages.len());
-                let raw = source.insert(Arc::new(Batch::one_to_one(Payload::Raw(*messages)))).clone();
-                match decoder {
-                    Some(decoder) => {
-                        steps.run(decoder.as_ref(), vec![self.without_tombstones(&span, raw)?]).await?
-                    }
-                    None => vec![raw],
-                }
+        let (mut raw, mut chunk) = (None, None);
+        let (records, originals) = match (content, &decoder) {
+            (Content::Messages(messages), _) => {
+                let batch = raw.insert(Arc::new(Batch::one_to_one(Payload::Raw(*messages))));
+                self.tally.read.add(batch.origins.len());
+                (batch.origins.len(), Originals::Messages(batch.clone()))
             }
-            (Content::Chunk(chunk, bytes), Some(decoder)) => {
-                self.decode_chunk(&span, decoder, &chunk, &bytes).await?
+            (Content::Chunk(piece, bytes), Some(decoder)) => {
+                chunk = Some((piece.clone(), bytes.clone()));
+                (piece.records as usize, Originals::Chunk(decoder.clone(), piece, bytes))
             }
             (Content::Chunk(..), None) => {
                 return Err(Error::Internal("a file was split without a decoder".into()));
             }
-            (Content::Nothing, _) => Vec::new(),
+            (Content::Nothing, _) => (0, Originals::NotKept),
+        };
+        let originals = if self.dead_letters.is_empty() { Originals::NotKept } else { originals };
+        let span = Arc::new(Span { ordinal: self.entered.add(records), originals, ..span });
+        let messages = raw.as_ref().and_then(|raw| raw.payload.messages());
+        let steps = Steps {
+            source: Provenance { span: &span, messages },
+            ticket: &ticket,
+            retry: &self.retry,
+            rejections: &self.rejections,
+            filtered: &self.tally.filtered,
+        };
+        let batches = match (&decoder, &raw, chunk) {
+            (Some(decoder), Some(raw), _) => {
+                steps.run(decoder.as_ref(), vec![self.without_tombstones(&span, raw.clone())?]).await?
+            }
+            (Some(decoder), _, Some((chunk, bytes))) => {
+                self.decode_chunk(&span, &ticket, decoder, &chunk, &bytes).await?
+            }
+            _ => raw.iter().cloned().collect(),
         };
         let batches = steps.transform(&self.transforms, batches).await?;
-        let source = source.as_ref().and_then(|raw| raw.payload.messages());
-        let work = Work { span: &span, batches: &batches, source, ticket: &ticket };
+        let work = Work { span: &span, batches: &batches, source: messages, ticket: &ticket };
         // No sink gets a batch until every sink has accepted it.
         let mut packed = Vec::with_capacity(places.len());
         for place in places {
@@ -63,6 +69,7 @@ impl Stages {
     async fn decode_chunk(
         &self,
         span: &Span,
+        ticket: &Ticket,
         decoder: &Decoder,
         chunk: &Chunk,
         bytes: &[u8],
@@ -73,12 +80,9 @@ impl Stages {
         self.tally.read.add(chunk.records as usize - skipped.len());
         self.tally.ignored.add(skipped.len());
         if !rejects.is_empty() {
-            self.rejections.handle(
-                &decoder.stage.label,
-                span,
-                &(0..chunk.records).collect::<Vec<_>>(),
-                rejects,
-            )?;
+            let origins: &Vec<u32> = &(0..chunk.records).collect();
+            let blamed = Blamed { stage: &decoder.stage.label, span, ticket, origins, input: None };
+            self.rejections.handle(blamed, rejects).await?;
         }
         Ok(batches.into_iter().map(Arc::new).collect())
     }
@@ -99,90 +103,5 @@ impl Stages {
         }
         self.tally.tombstones.add(tombstones.len());
         Ok(Arc::new(Batch { payload: raw.payload.take(&origins), origins }))
-    }
-}
-
-/// A stage that turns a payload into an outcome, and can do so for any part of it.
-pub trait Step: Sync {
-    fn stage(&self) -> &Stage;
-    fn call<'a>(&'a self, input: &'a Payload) -> BoxFuture<'a, Result<Outcome>>;
-}
-
-impl Step for Decoder {
-    fn stage(&self) -> &Stage {
-        &self.stage
-    }
-
-    fn call<'a>(&'a self, input: &'a Payload) -> BoxFuture<'a, Result<Outcome>> {
-        Box::pin(async move {
-            self.decode(input.messages().ok_or_else(|| Error::Internal("rows were decoded again".into()))?)
-                .await
-        })
-    }
-}
-
-impl Step for Transform {
-    fn stage(&self) -> &Stage {
-        &self.stage
-    }
-
-    fn call<'a>(&'a self, input: &'a Payload) -> BoxFuture<'a, Result<Outcome>> {
-        Box::pin(self.apply(input))
-    }
-}
-
-/// Runs steps for one span, and keeps every origin pointing at a source record.
-pub struct Steps<'a> {
-    pub span: &'a Span,
-    pub retry: Retry,
-    pub rejections: &'a Rejections,
-    pub filtered: &'a Counter,
-}
-
-impl Steps<'_> {
-    pub async fn transform(
-        &self,
-        transforms: &[Transform],
-        mut batches: Vec<Arc<Batch>>,
-    ) -> Result<Vec<Arc<Batch>>> {
-        for transform in transforms {
-            batches = self.run(transform, batches).await?;
-        }
-        Ok(batches)
-    }
-
-    async fn run(&self, step: &dyn Step, inputs: Vec<Arc<Batch>>) -> Result<Vec<Arc<Batch>>> {
-        let mut outputs = Vec::new();
-        for input in inputs.into_iter().filter(|input| !input.payload.is_empty()) {
-            let outcome = match self.retry.run(|| step.call(&input.payload)).await {
-                Ok(outcome) => outcome,
-                Err(error) => return Err(self.locate(step, &input, error).await),
-            };
-            self.filtered.add(outcome.skipped.len());
-            self.rejections.handle(&step.stage().label, self.span, &input.origins, outcome.rejects)?;
-            for mut batch in outcome.batches {
-                batch.origins.iter_mut().for_each(|origin| *origin = input.origins[*origin as usize]);
-                outputs.push(Arc::new(batch));
-            }
-        }
-        Ok(outputs)
-    }
-
-    /// Narrows a crash down to its record, by halving the batch for as long as a half still crashes.
-    async fn locate(&self, step: &dyn Step, input: &Batch, error: Error) -> Error {
-        let crashed = |error: &Error| matches!(error, Error::Guest { fault: Fault::Trapped(_), .. });
-        let mut suspects = 0..input.payload.len();
-        'halving: while crashed(&error) && suspects.len() > 1 {
-            let middle = suspects.start + suspects.len() / 2;
-            for half in [suspects.start..middle, middle..suspects.end] {
-                let part = input.payload.take(&half.clone().map(|index| index as u32).collect::<Vec<_>>());
-                if step.call(&part).await.as_ref().is_err_and(crashed) {
-                    suspects = half;
-                    continue 'halving;
-                }
-            }
-            break;
-        }
-        error.at(self.span.place_of(&input.origins[suspects]))
     }
 }

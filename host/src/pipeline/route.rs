@@ -1,42 +1,48 @@
-//! The way to one sink: what it holds already is left out, its own transforms run, and its parcels
-//! arrive in the source's order. The traits here hide each sink's type of parcel from the pipeline.
+//! The way to one sink: what it holds already is left out, `when` and its own transforms run, and its
+//! parcels arrive in the source's order. The traits here hide each sink's type of parcel from the pipeline.
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use cofferdam_data::{Batch, Messages};
+use futures::future::BoxFuture;
 use tokio::sync::{mpsc, oneshot};
-use tokio::task::JoinSet;
 
 use super::fit::{Fitting, Known};
-use super::process::Steps;
+use super::steps::Steps;
 use crate::Result;
 use crate::capability::Access;
-use crate::flow::{Awaited, Delivery, Ending, Inbox, Mail, Rejections, Sink, SinkTally, Span, Ticket};
+use crate::flow::{
+    Awaited, Blamed, Delivery, Ending, Inbox, Mail, Provenance, Rejections, Sink, SinkTally, Span, Ticket,
+};
 use crate::retry::Retry;
-use crate::sandbox::Transform;
+use crate::sandbox::{Expressions, Transform};
 
 #[async_trait]
 pub trait Outlet: Send + Sync {
-    async fn fit(&self, fitting: &mut Fitting, input: Known) -> Result<()>;
+    /// Refuses an input whose kind it cannot take.
+    fn check_kinds(&self, input: &Known) -> Result<()>;
 
-    /// Starts the sink's task. At most `depth` spans can wait for it.
-    fn start(self: Arc<Self>, tasks: &mut JoinSet<Result<()>>, depth: usize) -> Box<dyn Lane>;
+    /// Connects, checks the input, and says what will be sent.
+    async fn fit(&self, fitting: &Fitting, input: &Known) -> Result<String>;
+
+    /// Gives the sink's queue, in which `depth` spans can wait, and its task.
+    fn start(self: Arc<Self>, depth: usize) -> (Arc<dyn Lane>, BoxFuture<'static, Result<()>>);
 }
 
 #[async_trait]
 pub trait Lane: Send + Sync {
     /// Waits for the next place in the sink's queue; `None` if the sink has ended.
     async fn reserve(&self) -> Option<Box<dyn Place>>;
+
+    /// Queues a flush, or the end.
+    async fn signal(&self, ending: Option<Ending>);
 }
 
 #[async_trait]
 pub trait Place: Send {
     /// Gives the call that hands the result to the sink.
     async fn pack(self: Box<Self>, work: &Work<'_>) -> Result<Box<dyn FnOnce() + Send>>;
-
-    /// Fills the place with a flush, or with the end.
-    fn signal(self: Box<Self>, ending: Option<Ending>);
 }
 
 /// A span's records, after the pipeline's own transforms.
@@ -47,87 +53,85 @@ pub struct Work<'a> {
     pub ticket: &'a Ticket,
 }
 
-pub struct Route<S> {
-    pub sink: Arc<S>,
-    pub connector: String,
+/// What lies between the pipeline's transforms and a sink. All the sinks of a template share it.
+pub struct Approach {
     /// Its place among the pipeline's sinks.
     pub index: usize,
+    pub when: Option<Expressions>,
     pub transforms: Vec<Transform>,
+    pub may_give_rows: bool,
     pub rejections: Rejections,
     pub retry: Retry,
     pub tally: Arc<SinkTally>,
 }
 
+pub struct Route<S> {
+    pub sink: Arc<S>,
+    pub approach: Arc<Approach>,
+}
+
 #[async_trait]
 impl<S: Sink> Outlet for Route<S> {
-    async fn fit(&self, fitting: &mut Fitting, input: Known) -> Result<()> {
-        let input = fitting.through(&self.transforms, input).await?;
-        let kinds = match &input {
-            Known::Shape(shape) => Known::Kinds(vec![shape.kind()]),
-            kinds => kinds.clone(),
-        };
-        let (accepts, plan) = (|kind| self.sink.check_kind(kind), |shape| self.sink.plan(shape));
-        // A mistake in the file should not have to wait for a service.
-        fitting.plan(&kinds, accepts, plan).await?;
-        if fitting.access() != Access::Offline {
-            self.sink.connect(fitting.access() == Access::ReadOnly).await?;
+    fn check_kinds(&self, input: &Known) -> Result<()> {
+        input.check_kinds(|kind| self.sink.check_kind(kind))
+    }
+
+    async fn fit(&self, fitting: &Fitting, input: &Known) -> Result<String> {
+        if fitting.access != Access::Offline {
+            self.sink.connect(fitting.access == Access::ReadOnly).await?;
         }
-        let output = match (fitting.plan(&input, accepts, plan).await?, &input) {
+        let planned =
+            fitting.plan(input, |kind| self.sink.check_kind(kind), |shape| self.sink.plan(shape)).await?;
+        Ok(match (planned, input) {
             (Some(Some(encoded)), _) => encoded.to_string(),
             (Some(None), Known::Shape(shape)) => shape.kind().to_string(),
             (_, Known::Shape(_)) => "not checked: it needs `--connect`".to_owned(),
             (_, Known::Kinds(_)) => "checked with the first record".to_owned(),
-        };
-        fitting.note(format!("sink `{}` (`{}`)", self.tally.name, self.connector), output);
-        Ok(())
+        })
     }
 
-    fn start(self: Arc<Self>, tasks: &mut JoinSet<Result<()>>, depth: usize) -> Box<dyn Lane> {
+    fn start(self: Arc<Self>, depth: usize) -> (Arc<dyn Lane>, BoxFuture<'static, Result<()>>) {
         let (places, queue) = mpsc::channel(depth);
-        tasks.spawn(self.sink.clone().deliver(Inbox::new(
-            queue,
-            self.tally.clone(),
-            self.rejections.clone(),
-        )));
-        Box::new(OpenLane { route: self, places })
+        let inbox = Inbox::new(queue, self.approach.tally.clone(), self.approach.rejections.clone());
+        let delivering = self.sink.clone().deliver(inbox);
+        (Arc::new(OpenLane { route: self, places }), delivering)
     }
 }
 
 impl<S: Sink> Route<S> {
     /// `None` if the sink holds the whole span already, and is past it.
     async fn pack(&self, work: &Work<'_>) -> Result<Option<Delivery<S::Parcel>>> {
-        let (span, held) = (work.span, work.span.lease.held[self.index]);
+        let Approach { index, when, transforms, rejections, retry, tally, .. } = &*self.approach;
+        let (span, ticket, held) = (work.span, work.ticket, work.span.lease.held[*index]);
         let is_news = span.end.offset > held || (span.end.offset == held && span.end.is_finished_file());
         if !is_news {
             return Ok(None);
         }
-        let lacking =
-            |batch: &Arc<Batch>| match batch.origins.partition_point(|&record| span.offset(record) < held) {
-                0 => batch.clone(),
-                first => {
-                    let rest: Vec<u32> = (first as u32..batch.origins.len() as u32).collect();
-                    Arc::new(Batch {
-                        payload: batch.payload.take(&rest),
-                        origins: batch.origins[first..].to_vec(),
-                    })
-                }
-            };
-        let steps =
-            Steps { span, retry: self.retry, rejections: &self.rejections, filtered: &self.tally.filtered };
+        let lacking = |batch: &Arc<Batch>| match batch
+            .origins
+            .partition_point(|&record| span.offset(record) < held)
+        {
+            0 => batch.clone(),
+            first => Arc::new(batch.take(&(first as u32..batch.origins.len() as u32).collect::<Vec<_>>())),
+        };
+        let source = Provenance { span, messages: work.source };
+        let steps = Steps { source, ticket, retry, rejections, filtered: &tally.filtered };
+        let mut batches: Vec<_> = work.batches.iter().map(lacking).collect();
+        if let Some(condition) = when {
+            batches = steps.filter(condition, batches).await?;
+        }
         let mut parcels = Vec::new();
-        for batch in steps.transform(&self.transforms, work.batches.iter().map(lacking).collect()).await? {
+        for batch in steps.transform(transforms, batches).await? {
             if batch.payload.is_empty() {
                 continue;
             }
-            let packed = self.retry.run(|| self.sink.pack(&batch, work.source)).await;
+            let packed = retry.run(|| self.sink.pack(&batch, source)).await;
             let packed = packed.map_err(|error| error.at(span.place_of(&batch.origins)))?;
             if !packed.rejects.is_empty() {
-                self.rejections.handle(
-                    &format!("sink `{}`", self.tally.name),
-                    span,
-                    &batch.origins,
-                    packed.rejects,
-                )?;
+                let stage = &format!("sink `{}`", tally.name);
+                let blamed =
+                    Blamed { stage, span, ticket, origins: &batch.origins, input: Some(&batch.payload) };
+                rejections.handle(blamed, packed.rejects).await?;
             }
             parcels.push(packed.parcel);
         }
@@ -135,7 +139,7 @@ impl<S: Sink> Route<S> {
             span: span.clone(),
             start: span.start.max(held),
             parcels,
-            ticket: work.ticket.clone(),
+            ticket: ticket.clone(),
         }))
     }
 }
@@ -152,6 +156,12 @@ impl<S: Sink> Lane for OpenLane<S> {
         self.places.send(place).await.ok()?;
         Some(Box::new(Reserved { route: self.route.clone(), mail }))
     }
+
+    async fn signal(&self, ending: Option<Ending>) {
+        let (mail, place) = oneshot::channel();
+        drop(mail.send(Some(ending.map_or(Mail::Flush, Mail::End))));
+        drop(self.places.send(place).await);
+    }
 }
 
 struct Reserved<S: Sink> {
@@ -165,9 +175,5 @@ impl<S: Sink> Place for Reserved<S> {
     async fn pack(self: Box<Self>, work: &Work<'_>) -> Result<Box<dyn FnOnce() + Send>> {
         let mail = self.route.pack(work).await?.map(Mail::Delivery);
         Ok(Box::new(move || drop(self.mail.send(mail))))
-    }
-
-    fn signal(self: Box<Self>, ending: Option<Ending>) {
-        drop(self.mail.send(Some(ending.map_or(Mail::Flush, Mail::End))));
     }
 }

@@ -1,18 +1,16 @@
 //! Runs the source, the processing and the sinks together, and brings them to an orderly end.
 
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
-use super::build::Stages;
-use super::route::Lane;
+use super::dispatch::Dispatcher;
+use super::lanes::Lanes;
 use super::{Pipeline, Status, Summary};
-use crate::flow::{Ending, Feed, Item};
+use crate::flow::{Ending, Feed};
 use crate::{Error, Result};
 
 /// How long a stop waits for the sinks. It is under the 30 s that Kubernetes allows by default.
@@ -29,16 +27,14 @@ pub struct Control {
     pub abandon: CancellationToken,
 }
 
-type Task<T> = AbortOnDropHandle<Result<T>>;
-
 impl Pipeline {
     /// Needs a multi-threaded Tokio runtime, on whose workers the connectors run.
     pub async fn run(self, control: &Control) -> Summary {
         let began = Instant::now();
         let outcome = match self.run_with_rejoins(control).await {
-            Ok(true) => Ok(Status::Done),
+            Ok(true) => self.check_error_rates().map(|()| Status::Done),
             Ok(false) => Ok(Status::Stopped),
-            Err(Error::OutputClosed) if self.stages.outlets.len() == 1 => Ok(Status::Stopped),
+            Err(Error::OutputClosed) if self.stages.sinks.len() == 1 => Ok(Status::Stopped),
             Err(error) => Err(error),
         };
         Summary::new(self.name, outcome, &self.stages.tally, began.elapsed())
@@ -57,7 +53,8 @@ impl Pipeline {
                         return Ok(false);
                     };
                     waited?;
-                    for log in self.stages.sink_logs.iter().flatten() {
+                    backoff.withdraw();
+                    for log in self.stages.commit_logs().await {
                         log.open().await?;
                     }
                 }
@@ -69,51 +66,53 @@ impl Pipeline {
     /// One reading of the source from its stored positions. True if it reached the end.
     async fn attempt(&self, control: &Control) -> Result<bool> {
         let stop = control.stop.child_token();
-        let (items, arriving) = mpsc::channel(1);
-        let mut reading = AbortOnDropHandle::new(tokio::spawn(
-            self.opened.source.clone().read(Feed { items, stop: stop.clone() }),
-        ));
-        let mut sinks = JoinSet::new();
-        let depth = 2 * self.stages.threads + 2;
-        let lanes: Vec<_> =
-            self.stages.outlets.iter().map(|outlet| outlet.clone().start(&mut sinks, depth)).collect();
+        let (feed, branches) = Feed::new(stop.clone(), self.stages.is_per_topic());
+        let mut reading = AbortOnDropHandle::new(tokio::spawn(self.opened.source.clone().read(feed)));
+        let (lanes, mut sinks) = Lanes::new(2 * self.stages.threads + 2);
+        let mut couriers: JoinSet<Result<()>> = self
+            .stages
+            .dead_letters
+            .iter()
+            .map(|letters| letters.clone().deliver(letters.letterbox.open()))
+            .collect();
 
         let flow = async {
-            // Each unit's result is taken in order, so of several bad records the first is reported.
-            let (started, mut processing) = mpsc::unbounded_channel::<Task<()>>();
-            let collect = async {
-                while let Some(task) = processing.recv().await {
-                    task.await??;
-                }
-                Ok::<_, Error>(())
-            };
-            let dispatch = async { Ok(dispatch(&self.stages, arriving, &lanes, started).await) };
-            if !tokio::try_join!(dispatch, collect)?.0 {
-                return Ok(false);
+            if !(Dispatcher { stages: &self.stages, lanes: &lanes, stop: &stop }).run(branches).await? {
+                lanes.signal(Some(Ending::Failed)).await;
+                return Ok(Ending::Failed);
             }
-            let complete = (&mut reading).await??;
-            signal(&lanes, Some(if complete { Ending::Complete } else { Ending::Stopped })).await;
-            Ok(complete)
+            let ending = if (&mut reading).await?? { Ending::Complete } else { Ending::Stopped };
+            lanes.signal(Some(ending)).await;
+            Ok(ending)
+        };
+        let deliver = async {
+            let (ending, ()) = tokio::try_join!(flow, sinks.finish())?;
+            self.close_letterboxes(ending).await;
+            Ok(ending == Ending::Complete)
         };
         let mut outcome = tokio::select! {
-            outcome = async { tokio::try_join!(flow, finish(&mut sinks)) } => outcome.map(|(complete, ())| complete),
+            outcome = async { tokio::try_join!(deliver, finish(&mut couriers)) } => outcome.map(|(complete, ())| complete),
             () = out_of_patience(control) => Err(Error::Refused(
                 "stopped before the sinks had finished; the next run reads again what they did not acknowledge".into(),
             )),
         };
 
         stop.cancel();
+        outcome = outcome.and_then(|complete| lanes.set_aside.check().map(|()| complete));
         drop(lanes);
         let wind_down = async {
-            while let Some(ended) = sinks.join_next().await {
+            while let Some(ended) = sinks.next().await {
                 // The only sink wanted no more, so the records that failed would never have been used.
-                if let (Ok(Err(Error::OutputClosed)), [_]) = (ended, &self.stages.outlets[..]) {
+                if let (Err(Error::OutputClosed), [_]) = (ended, &self.stages.sinks[..]) {
                     outcome = Err(Error::OutputClosed);
                 }
             }
+            self.close_letterboxes(Ending::Stopped).await;
+            while couriers.join_next().await.is_some() {}
         };
         control.abandon.run_until_cancelled(timeout(WIND_DOWN_TIME, wind_down)).await;
-        sinks.shutdown().await;
+        sinks.abort().await;
+        couriers.shutdown().await;
         // The source's own thread cannot be cut short, and `close` needs it to have ended.
         while !reading.is_finished() && !control.abandon.is_cancelled() {
             tokio::time::sleep(Duration::from_millis(5)).await;
@@ -127,46 +126,22 @@ impl Pipeline {
             (outcome, Ok(())) => outcome,
         }
     }
-}
 
-/// Gives each unit a place at every sink, then a task. False if a sink ended before the source did.
-async fn dispatch(
-    stages: &Arc<Stages>,
-    mut arriving: mpsc::Receiver<Item>,
-    lanes: &[Box<dyn Lane>],
-    started: mpsc::UnboundedSender<Task<()>>,
-) -> bool {
-    while let Some(item) = arriving.recv().await {
-        let Item::Unit(unit, ticket) = item else {
-            signal(lanes, None).await;
-            continue;
-        };
-        let mut places = Vec::with_capacity(lanes.len());
-        for lane in lanes {
-            let Some(place) = lane.reserve().await else { return false };
-            places.push(place);
-        }
-        if started
-            .send(AbortOnDropHandle::new(tokio::spawn(stages.clone().process(*unit, ticket, places))))
-            .is_err()
-        {
-            return false;
+    async fn close_letterboxes(&self, ending: Ending) {
+        for letters in &self.stages.dead_letters {
+            letters.letterbox.close(ending).await;
         }
     }
-    true
-}
 
-async fn signal(lanes: &[Box<dyn Lane>], ending: Option<Ending>) {
-    for lane in lanes {
-        if let Some(place) = lane.reserve().await {
-            place.signal(ending);
-        }
+    fn check_error_rates(&self) -> Result<()> {
+        self.stages.rejections.check_short_run()?;
+        self.stages.sinks.iter().try_for_each(|sink| sink.approach.rejections.check_short_run())
     }
 }
 
-/// Waits for all the sinks, or for the first that fails.
-async fn finish(sinks: &mut JoinSet<Result<()>>) -> Result<()> {
-    while let Some(ended) = sinks.join_next().await {
+/// Waits for all the tasks, or for the first that fails.
+async fn finish(tasks: &mut JoinSet<Result<()>>) -> Result<()> {
+    while let Some(ended) = tasks.join_next().await {
         ended??;
     }
     Ok(())

@@ -36,12 +36,6 @@ impl Stage {
         payload: &'a Payload,
         columns: &'a mut Vec<wit::ColumnParam<'a>>,
     ) -> crate::Result<wit::PayloadParam<'a>> {
-        fn flatten<'a>(nested: &'a [Column], flat: &mut Vec<wit::ColumnParam<'a>>) {
-            for column in nested {
-                flat.push(lower_column(column));
-                flatten(&column.children, flat);
-            }
-        }
         let schema = self.lower_shape(&payload.shape())?.schema.unwrap_or_default();
         let tagged = |messages| wit::TaggedParam { schema, messages: self.lower_messages(messages) };
         Ok(match payload {
@@ -51,10 +45,7 @@ impl Stage {
             Payload::Avro(_, messages) => wit::PayloadParam::Avro(tagged(messages)),
             Payload::Protobuf(_, messages) => wit::PayloadParam::Protobuf(tagged(messages)),
             Payload::Flatbuffer(_, messages) => wit::PayloadParam::Flatbuffer(tagged(messages)),
-            Payload::Rows(rows) => {
-                flatten(&rows.columns, columns);
-                wit::PayloadParam::Rows(wit::RowsParam { schema, count: rows.len as u32, columns })
-            }
+            Payload::Rows(rows) => lower_rows(schema, rows.len, [&rows.columns, &[]], columns),
         })
     }
 
@@ -71,6 +62,23 @@ impl Stage {
             }),
         }
     }
+}
+
+/// The columns of both `parts`, as one batch of rows.
+pub fn lower_rows<'a>(
+    schema: u32,
+    count: usize,
+    parts: [&'a [Column]; 2],
+    columns: &'a mut Vec<wit::ColumnParam<'a>>,
+) -> wit::PayloadParam<'a> {
+    fn flatten<'a>(nested: &'a [Column], flat: &mut Vec<wit::ColumnParam<'a>>) {
+        for column in nested {
+            flat.push(lower_column(column));
+            flatten(&column.children, flat);
+        }
+    }
+    parts.into_iter().for_each(|part| flatten(part, columns));
+    wit::PayloadParam::Rows(wit::RowsParam { schema, count: count as u32, columns })
 }
 
 fn lower_column(column: &Column) -> wit::ColumnParam<'_> {

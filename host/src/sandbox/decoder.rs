@@ -60,6 +60,22 @@ impl Decoder {
         self.stage.verify(self.stage.settle(reply)?, records as usize, self.shape.as_ref())
     }
 
+    /// The bytes of these records of a chunk, for dead letters.
+    pub async fn originals(
+        &self,
+        chunk: &Chunk,
+        content: &[u8],
+        wanted: &[u32],
+    ) -> Result<Vec<Option<Vec<u8>>>> {
+        let Chunk { bytes, records, first_line, ref context } = *chunk;
+        let mut guest = self.pool.borrow(|| self.new_instance()).await?;
+        let reply =
+            call!(guest, call_originals(ChunkParam { bytes, records, first_line, context }, content, wanted));
+        Some(self.stage.settle(reply)?)
+            .filter(|originals| originals.len() == wanted.len())
+            .ok_or_else(|| self.stage.breach("it must give one original for each record that is asked for"))
+    }
+
     /// A splitter has an instance to itself, since it sees each file's bytes in order.
     pub async fn splitter(&self) -> Result<Splitter> {
         Ok(Splitter { stage: self.stage.clone(), instance: self.new_instance().await?, unsplit: 0 })

@@ -2,6 +2,7 @@
 
 use std::pin::pin;
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 use std::task::Poll;
 use std::time::Duration;
 
@@ -26,10 +27,10 @@ pub struct Instance<E> {
 macro_rules! call {
     ($instance:expr, $export:ident($($argument:expr),*)) => {{
         let instance: &mut $crate::sandbox::instance::Instance<_> = &mut $instance;
-        let deadline = instance.store.data().grants.limits.deadline;
+        let grants = instance.store.data().grants.clone();
         instance.usable = false;
         let call = instance.exports.$export(&mut instance.store, $($argument),*);
-        let reply = $crate::sandbox::instance::within(deadline, call).await;
+        let reply = $crate::sandbox::instance::within(&grants, call).await;
         instance.usable = matches!(reply, Some(Ok(_)));
         $crate::sandbox::instance::explain(&mut instance.store, reply)
     }};
@@ -63,13 +64,13 @@ exports!(decoder transform encoder sink);
 impl<E: Exports> Instance<E> {
     pub async fn new(linked: &InstancePre<State>, grants: Arc<Grants>) -> Result<Self, Fault> {
         let limits = grants.limits;
-        let mut store = Store::new(linked.engine(), State::new(grants));
+        let mut store = Store::new(linked.engine(), State::new(grants.clone()));
         store.limiter(|state| state);
         store.set_epoch_deadline(1);
         store.epoch_deadline_async_yield_and_update(1);
         // Lists can overlap in a guest's memory, so its size alone does not bound what a call copies out.
         store.set_hostcall_fuel(limits.memory);
-        let reply = within(limits.deadline, linked.instantiate_async(&mut store)).await;
+        let reply = within(&grants, linked.instantiate_async(&mut store)).await;
         let instance = explain(&mut store, reply)?;
         let exports =
             E::load(linked, &mut store, &instance).map_err(|error| Fault::Contract(format!("{error:#}")))?;
@@ -77,17 +78,21 @@ impl<E: Exports> Instance<E> {
     }
 }
 
-/// Gives `None` once the call has used more processor time than `deadline`. Only time inside `poll`
+/// Gives `None` once the call has used more processor time than its deadline. Only time inside `poll`
 /// counts, so waiting for a service, or for a busy machine, does not.
-pub async fn within<T>(deadline: Duration, call: impl Future<Output = T>) -> Option<T> {
+pub async fn within<T>(grants: &Grants, call: impl Future<Output = T>) -> Option<T> {
     let (mut call, mut used) = (pin!(call), Duration::ZERO);
     std::future::poll_fn(|context| {
         let before = thread_time();
-        if let Poll::Ready(reply) = call.as_mut().poll(context) {
-            return Poll::Ready(Some(reply));
+        let polled = call.as_mut().poll(context);
+        let took = thread_time().saturating_sub(before);
+        grants.usage.nanoseconds.fetch_add(took.as_nanos() as u64, Ordering::Relaxed);
+        used += took;
+        if polled.is_pending() && used > grants.limits.deadline {
+            Poll::Ready(None)
+        } else {
+            polled.map(Some)
         }
-        used += thread_time().saturating_sub(before);
-        if used > deadline { Poll::Ready(None) } else { Poll::Pending }
     })
     .await
 }

@@ -11,6 +11,7 @@ use tokio::sync::{Semaphore, SemaphorePermit};
 use super::bindings::types;
 use super::instance::{Exports, Instance};
 use super::state::Grants;
+use super::usage::{StageName, Usages};
 use super::{Catalog, Connector, Engine, Manifest, Role, convert};
 use crate::capability::Access;
 use crate::capability::http::Http;
@@ -27,21 +28,36 @@ use crate::{Error, Result};
 pub struct Sandbox {
     engine: Arc<Engine>,
     catalog: Catalog,
-    compiled: HashMap<String, Arc<Connector>>,
+    compiled: tokio::sync::Mutex<HashMap<String, Arc<Connector>>>,
     schemas: Arc<Schemas>,
     access: Access,
     /// How many instances of a stage that only computes can be busy at once.
     threads: usize,
+    usages: Arc<Usages>,
 }
 
 impl Sandbox {
-    pub fn new(engine: Arc<Engine>, catalog: Catalog, access: Access, threads: usize) -> Self {
-        Self { engine, catalog, compiled: HashMap::new(), schemas: Arc::default(), access, threads }
+    pub fn new(
+        engine: Arc<Engine>,
+        catalog: Catalog,
+        access: Access,
+        threads: usize,
+        usages: Arc<Usages>,
+    ) -> Self {
+        Self {
+            engine,
+            catalog,
+            compiled: Default::default(),
+            schemas: Arc::default(),
+            access,
+            threads,
+            usages,
+        }
     }
 
     /// `owner` is the sink that the stage belongs to, if any. `open` is also given the number of threads.
     pub async fn open<T, F: Future<Output = Result<T>>>(
-        &mut self,
+        &self,
         spec: &StageSpec,
         role: Role,
         owner: Option<&str>,
@@ -55,7 +71,7 @@ impl Sandbox {
         Retry::AT_START.run(|| open(stage.clone(), self.threads)).await
     }
 
-    async fn stage(&mut self, spec: &StageSpec, role: Role, owner: Option<&str>) -> Result<Arc<Stage>> {
+    async fn stage(&self, spec: &StageSpec, role: Role, owner: Option<&str>) -> Result<Arc<Stage>> {
         let (name, place) = (&spec.connector.name, &spec.connector.place);
         let connector = self.connector(spec, role).await?;
         if !connector.roles.contains(&role) {
@@ -77,14 +93,19 @@ impl Sandbox {
             log: Log::new(label.clone()),
             http: Http::new(http, spec.limits, self.access),
             registry: registry.and_then(|allow| Registry::new(allow, spec.limits, self.access)),
+            usage: self.usages.of(StageName {
+                role,
+                connector: name.clone(),
+                sink: owner.map(str::to_owned),
+            }),
         };
         let (options, written, grants) = (json, spec.options.clone(), Arc::new(grants));
         Ok(Arc::new(Stage { name: name.clone(), label, manifest, options, written, connector, grants }))
     }
 
-    async fn connector(&mut self, spec: &StageSpec, role: Role) -> Result<Arc<Connector>> {
-        let name = &spec.connector;
-        if let Some(connector) = self.compiled.get(&name.name) {
+    async fn connector(&self, spec: &StageSpec, role: Role) -> Result<Arc<Connector>> {
+        let (name, mut compiled) = (&spec.connector, self.compiled.lock().await);
+        if let Some(connector) = compiled.get(&name.name) {
             return Ok(connector.clone());
         }
         let natives = if role == Role::Sink { &SinkSpec::NATIVE[..] } else { &[] };
@@ -92,7 +113,7 @@ impl Sandbox {
         let compile = move || Connector::compile(&engine, entry.origin(), &entry.bytes()?);
         let connector =
             Arc::new(tokio::task::spawn_blocking(compile).await?.map_err(|error| name.place.error(error))?);
-        self.compiled.insert(name.name.clone(), connector.clone());
+        compiled.insert(name.name.clone(), connector.clone());
         Ok(connector)
     }
 }

@@ -1,12 +1,14 @@
 //! What one instance of a connector has been granted, and what it has used.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use cofferdam_data::Error;
 use tracing::Level;
 use wasmtime::ResourceLimiter;
 
 use super::bindings::{compress, http, log, registry, schemas, types};
+use super::usage::Usage;
 use crate::capability::Access;
 use crate::capability::compress::Codec;
 use crate::capability::http::{Http, Request, Response};
@@ -29,6 +31,7 @@ pub struct Grants {
     pub log: Log,
     pub http: Http,
     pub registry: Option<Registry>,
+    pub usage: Arc<Usage>,
 }
 
 impl Grants {
@@ -36,7 +39,14 @@ impl Grants {
     pub fn none(label: String) -> Self {
         let limits = Limits::default();
         let http = Http::new(Allow::default(), limits, Access::Offline);
-        Self { limits, schemas: Arc::default(), log: Log::new(label), http, registry: None }
+        Self {
+            limits,
+            schemas: Arc::default(),
+            log: Log::new(label),
+            http,
+            registry: None,
+            usage: Arc::default(),
+        }
     }
 }
 
@@ -64,6 +74,12 @@ impl State {
     }
 }
 
+impl Drop for State {
+    fn drop(&mut self) {
+        self.grants.usage.memory_bytes.fetch_sub(self.memory_bytes as u64, Ordering::Relaxed);
+    }
+}
+
 #[derive(Debug, thiserror::Error)]
 #[error("the memory limit was reached")]
 pub struct MemoryExhausted;
@@ -71,10 +87,12 @@ pub struct MemoryExhausted;
 /// Counts across all of an instance's memories and tables, since a component may have several.
 impl ResourceLimiter for State {
     fn memory_growing(&mut self, current: usize, desired: usize, _: Option<usize>) -> wasmtime::Result<bool> {
-        self.memory_bytes = self.memory_bytes.saturating_add(desired.saturating_sub(current));
-        if self.memory_bytes > self.grants.limits.memory {
+        let growth = desired.saturating_sub(current);
+        if self.memory_bytes.saturating_add(growth) > self.grants.limits.memory {
             return Err(MemoryExhausted.into());
         }
+        self.memory_bytes += growth;
+        self.grants.usage.memory_bytes.fetch_add(growth as u64, Ordering::Relaxed);
         Ok(true)
     }
 

@@ -2,9 +2,10 @@
 
 use super::access::Tls;
 use super::diagnostic::Place;
-use super::node::{Node, Read, Table, Value};
+use super::messages::MessageSpec;
+use super::node::{Node, Read, Table};
 use super::scalar::Secret;
-use super::stage::StageSpec;
+use super::topics::TopicPattern;
 
 /// librdkafka properties that the host sets, with the values that mean the same. Any other would let a
 /// position pass a record that is not durable.
@@ -95,7 +96,9 @@ impl Cluster {
 #[derive(Debug, Clone)]
 pub struct KafkaSourceSpec {
     pub cluster: Cluster,
+    /// With a pattern, there may be none.
     pub topics: Vec<String>,
+    pub topic_pattern: Option<TopicPattern>,
     pub group: String,
     /// Where a partition without a position starts.
     pub start_at_latest: bool,
@@ -104,17 +107,29 @@ pub struct KafkaSourceSpec {
 }
 
 impl KafkaSourceSpec {
+    /// No pattern matches Kafka's internal topics.
+    pub fn reads(&self, topic: &str) -> bool {
+        self.topics.iter().any(|listed| listed == topic)
+            || (!topic.starts_with("__")
+                && self.topic_pattern.as_ref().is_some_and(|pattern| pattern.matches(topic)))
+    }
+
     pub(super) fn read(node: &Node, pipeline: &str) -> Read<Self> {
-        let table = node.table(&[&Cluster::KEYS[..], &["topics", "group", "start", "on_gap"]].concat())?;
+        let table = node.table(
+            &[&Cluster::KEYS[..], &["topics", "topic_pattern", "group", "start", "on_gap"]].concat(),
+        )?;
         let flag = |name, off, on| table.optional(name, |node| node.choice(&[(off, false), (on, true)]));
-        let topics_node = table.require("topics")?;
-        names(topics_node)?;
-        let mut topics = topics_node.items().iter().map(topic).collect::<Read<Vec<_>>>()?;
+        let topic_pattern = table.optional("topic_pattern", TopicPattern::read)?;
+        let listed =
+            if topic_pattern.is_some() { table.get("topics") } else { Some(table.require("topics")?) };
+        listed.map(names).transpose()?;
+        let mut topics = listed.map_or(&[][..], Node::items).iter().map(topic).collect::<Read<Vec<_>>>()?;
         topics.sort();
         topics.dedup();
         Ok(Self {
             cluster: Cluster::read(table)?,
             topics,
+            topic_pattern,
             group: table.optional("group", Node::name)?.unwrap_or_else(|| pipeline.to_owned()),
             start_at_latest: flag("start", "earliest", "latest")?.unwrap_or(false),
             resume_after_gap: flag("on_gap", "fail", "resume")?.unwrap_or(false),
@@ -122,86 +137,20 @@ impl KafkaSourceSpec {
     }
 }
 
-/// A column's name, or text in single quotes as in SQL.
-#[derive(Debug, Clone)]
-pub struct Operand {
-    pub text: String,
-    pub is_literal: bool,
-    pub place: Place,
-}
-
-impl Operand {
-    fn read(node: &Node) -> Read<Self> {
-        let text = node.name()?;
-        let literal = text
-            .strip_prefix('\'')
-            .and_then(|rest| rest.strip_suffix('\''))
-            .map(|inner| inner.replace("''", "'"));
-        Ok(Self { is_literal: literal.is_some(), text: literal.unwrap_or(text), place: node.place.clone() })
-    }
-}
-
-#[derive(Debug, Clone)]
-pub enum Partitioning {
-    /// By the key, as Java's producer does it.
-    ByKey,
-    /// Each batch to the next partition.
-    RoundRobin,
-    Column(Operand),
-}
-
 #[derive(Debug, Clone)]
 pub struct KafkaSinkSpec {
     pub cluster: Cluster,
     pub topic: String,
-    pub key: Vec<Operand>,
-    pub key_encode: Option<StageSpec>,
-    pub headers: Vec<(String, Operand)>,
-    pub partitioning: Partitioning,
+    pub messages: MessageSpec,
 }
 
 impl KafkaSinkSpec {
     pub(super) fn read(node: &Node) -> Read<Self> {
-        let table = node
-            .table(&[&Cluster::KEYS[..], &["topic", "key", "key_encode", "headers", "partition"]].concat())?;
-        let key = table
-            .get("key")
-            .map_or(&[][..], Node::items)
-            .iter()
-            .map(Operand::read)
-            .collect::<Read<Vec<_>>>()?;
-        let key_encode = table.optional("key_encode", StageSpec::read)?;
-        match (&key[..], &key_encode) {
-            ([], Some(stage)) => return Err(stage.connector.place.error("`key_encode` needs a `key`")),
-            ([_, second, ..], None) => {
-                return Err(second.place.error("a key of several columns needs `key_encode`"));
-            }
-            _ => {}
-        }
-        let headers = match table.get("headers") {
-            None => Vec::new(),
-            Some(Node { value: Value::Map(entries), .. }) => entries
-                .iter()
-                .map(|(name, node)| Ok((name.name.clone(), Operand::read(node)?)))
-                .collect::<Read<_>>()?,
-            Some(columns) => columns
-                .items()
-                .iter()
-                .map(|node| Ok((node.name()?, Operand::read(node)?)))
-                .collect::<Read<_>>()?,
-        };
-        let partitioning = match table.optional("partition", Operand::read)? {
-            None => Partitioning::ByKey,
-            Some(operand) if operand.text == "round_robin" => Partitioning::RoundRobin,
-            Some(operand) => Partitioning::Column(operand),
-        };
+        let table = node.table(&[&Cluster::KEYS[..], &["topic"], &MessageSpec::KEYS].concat())?;
         Ok(Self {
+            messages: MessageSpec::read(table)?,
             cluster: Cluster::read(table)?,
             topic: topic(table.require("topic")?)?,
-            key,
-            key_encode,
-            headers,
-            partitioning,
         })
     }
 }

@@ -3,12 +3,15 @@
 mod access;
 mod diagnostic;
 mod kafka;
+mod messages;
 mod node;
+mod on_error;
 mod options;
 mod scalar;
 mod sink;
 mod source;
 mod stage;
+mod topics;
 mod yaml;
 
 use std::io::Read as _;
@@ -17,15 +20,19 @@ use std::sync::Arc;
 
 pub use access::{Allow, Auth, Limits};
 pub use diagnostic::{Diagnostic, nearest, suggest};
-pub use kafka::{Cluster, KafkaSinkSpec, KafkaSourceSpec, Operand, Partitioning};
+pub use kafka::{Cluster, KafkaSinkSpec, KafkaSourceSpec};
+pub use messages::{MessageSpec, Operand, OperandKind, Partitioning};
 pub use node::{Key, Node};
+pub use on_error::OnError;
 pub use options::Options;
 pub use sink::{BatchSpec, SinkKind, SinkSpec};
 pub use source::{FileSpec, Framing, SourceSpec};
 pub use stage::StageSpec;
+pub use topics::{MAX_TOPICS, TopicPattern};
 
 use self::diagnostic::Document;
 use self::node::{Read, Value};
+use self::topics::Placeholders;
 use crate::retry::Retry;
 use crate::{Error, Result};
 
@@ -42,24 +49,12 @@ pub struct PipelineSpec {
     pub(crate) decode: Option<StageSpec>,
     pub(crate) transform: Vec<StageSpec>,
     pub(crate) sinks: Vec<SinkSpec>,
+    /// The sinks that an `on_error` names. They get nothing else.
+    pub(crate) dead_letters: Vec<SinkSpec>,
     pub(crate) on_error: OnError,
+    pub(crate) max_error_rate: Option<f64>,
     pub(crate) refuse_tombstones: bool,
     pub(crate) retry: Retry,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum OnError {
-    Fail,
-    Skip,
-}
-
-impl OnError {
-    fn read(node: &Node) -> Read<Self> {
-        match node.value {
-            Value::Scalar(_) => node.choice(&[("fail", Self::Fail), ("skip", Self::Skip)]),
-            _ => Err(node.expected("`fail` or `skip`")),
-        }
-    }
 }
 
 /// An entry of `connectors`.
@@ -96,6 +91,7 @@ impl PipelineSpec {
             "sinks",
             "delivery",
             "on_error",
+            "max_error_rate",
             "tombstones",
             "retry",
             "state_dir",
@@ -109,12 +105,20 @@ impl PipelineSpec {
         })?;
         let tombstones =
             table.optional("tombstones", |node| node.choice(&[("skip", false), ("fail", true)]))?;
+        let source = SourceSpec::read(table.require("source")?, &name)?;
+        let placeholders = source.placeholders();
+        let mut sinks = read_sinks(table.require("sinks")?, &placeholders)?;
+        let on_error =
+            table.optional("on_error", |node| OnError::read(node, "dead_letters".into(), &placeholders))?;
+        let mut on_error = on_error.unwrap_or(OnError::Fail);
         Ok(Self {
-            source: SourceSpec::read(table.require("source")?, &name)?,
+            source,
             decode: table.optional("decode", StageSpec::read)?,
             transform: table.optional("transform", StageSpec::read_list)?.unwrap_or_default(),
-            sinks: read_sinks(table.require("sinks")?)?,
-            on_error: table.optional("on_error", OnError::read)?.unwrap_or(OnError::Fail),
+            dead_letters: on_error::separate_dead_letters(&mut on_error, &mut sinks)?,
+            sinks,
+            on_error,
+            max_error_rate: table.optional("max_error_rate", on_error::read_rate)?,
             refuse_tombstones: tombstones.unwrap_or(false),
             retry: table.optional("retry", read_retry)?.unwrap_or_default(),
             connectors: table.optional("connectors", read_connectors)?.unwrap_or_default(),
@@ -125,7 +129,7 @@ impl PipelineSpec {
     }
 }
 
-fn read_sinks(node: &Node) -> Read<Vec<SinkSpec>> {
+fn read_sinks(node: &Node, placeholders: &Placeholders) -> Read<Vec<SinkSpec>> {
     let Value::Map(entries) = &node.value else {
         return Err(node.expected("sinks by name, such as `out: { stdout: {} }`"));
     };
@@ -136,7 +140,7 @@ fn read_sinks(node: &Node) -> Read<Vec<SinkSpec>> {
         let names_native = |(key, _): &(Key, Node)| SinkSpec::NATIVE.contains(&key.name.as_str());
         let unnamed = SinkSpec::NATIVE.contains(&name.name.as_str())
             && sink.entries().is_ok_and(|keys| keys.len() != 1 && !keys.iter().any(names_native));
-        SinkSpec::read(name, sink).map_err(|error| match unnamed {
+        SinkSpec::read(name, sink, placeholders).map_err(|error| match unnamed {
             true => {
                 name.place.error(format!("a sink needs a name of its own: `out: {{ {}: ... }}`", name.name))
             }
@@ -152,6 +156,7 @@ fn read_retry(node: &Node) -> Read<Retry> {
         first_wait: table.optional("first_wait", Node::duration)?.unwrap_or(default.first_wait),
         max_wait: table.optional("max_wait", Node::duration)?.unwrap_or(default.max_wait),
         give_up_after: table.optional("give_up_after", Node::duration)?,
+        outages: None,
     })
 }
 

@@ -45,6 +45,16 @@ impl Secret {
         self.0.iter().map(read).collect()
     }
 
+    /// Changes the parts that are not read from files.
+    pub(super) fn rewrite<E>(&mut self, mut change: impl FnMut(&str) -> Result<String, E>) -> Result<(), E> {
+        for part in &mut self.0 {
+            if let Part::Text(text) = part {
+                *text = change(text)?;
+            }
+        }
+        Ok(())
+    }
+
     pub fn has_file(&self) -> bool {
         self.0.iter().any(|part| matches!(part, Part::File(_)))
     }

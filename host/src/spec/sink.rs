@@ -9,8 +9,11 @@ use super::diagnostic::Place;
 use super::kafka::KafkaSinkSpec;
 use super::node::{Key, Node, Read, Table};
 use super::stage::{Parts, StageSpec};
+use super::topics::{Placeholders, Template};
 
 const MAX_NUMBERED_FILES: usize = 512;
+const HOST_KEYS: [&str; 8] =
+    ["batch", "encode", "when", "transform", "on_error", "verify", "limits", "allow"];
 
 #[derive(Debug, Clone)]
 pub struct SinkSpec {
@@ -19,10 +22,14 @@ pub struct SinkSpec {
     pub place: Place,
     pub kind: SinkKind,
     pub batch: BatchSpec,
+    /// The stage that tells which records it gets.
+    pub when: Option<StageSpec>,
     pub transform: Vec<StageSpec>,
     pub on_error: Option<OnError>,
     /// Whether all that its encoder writes is read back, and not only the first of each schema.
     pub verify_all: bool,
+    /// Where its options hold `{NAME}`. `kind` is then only a sample; see [`Self::for_topic`].
+    pub template: Option<Template>,
 }
 
 #[derive(Debug, Clone)]
@@ -60,10 +67,39 @@ impl SinkSpec {
     /// The sinks that the host implements.
     pub const NATIVE: [&str; 4] = ["files", "kafka", "object_store", "stdout"];
 
-    pub(super) fn read(name: &Key, node: &Node) -> Read<Self> {
-        let parts =
-            Parts::split(node, &["batch", "encode", "transform", "on_error", "verify", "limits", "allow"])?;
-        let (beside, options, place) = (parts.beside, &parts.options, parts.connector.place.clone());
+    pub(super) fn read(name: &Key, node: &Node, placeholders: &Placeholders) -> Read<Self> {
+        let Parts { connector, beside, .. } = Parts::split(node, &HOST_KEYS)?;
+        let template = Template::find(node, &connector.name, placeholders)?;
+        let sample = template.as_ref().map(Template::sample).transpose()?;
+        let on_error = |node| OnError::read(node, format!("{}_dead_letters", name.name), placeholders);
+        Ok(Self {
+            name: name.name.clone(),
+            place: connector.place,
+            kind: Self::read_kind(sample.as_ref().unwrap_or(node))?,
+            batch: beside.optional("batch", BatchSpec::read)?.unwrap_or_default(),
+            when: beside.optional("when", StageSpec::filter)?,
+            transform: beside.optional("transform", StageSpec::read_list)?.unwrap_or_default(),
+            on_error: beside.optional("on_error", on_error)?,
+            verify_all: beside
+                .optional("verify", |node| node.choice(&[("first", false), ("all", true)]))?
+                .unwrap_or(false),
+            template,
+        })
+    }
+
+    pub fn is_templated(&self) -> bool {
+        self.template.is_some()
+    }
+
+    /// The sink with its placeholders filled in.
+    pub fn for_topic(&self, topic: &str) -> Read<Self> {
+        let Some(template) = &self.template else { return Ok(self.clone()) };
+        Ok(Self { kind: Self::read_kind(&template.expand(topic)?)?, template: None, ..self.clone() })
+    }
+
+    fn read_kind(node: &Node) -> Read<SinkKind> {
+        let parts = Parts::split(node, &HOST_KEYS)?;
+        let (beside, options) = (parts.beside, &parts.options);
         let connector = parts.connector.name.clone();
         let forbid =
             |keys: &[&str]| match beside.entries.iter().find(|(key, _)| keys.contains(&key.name.as_str())) {
@@ -73,7 +109,7 @@ impl SinkSpec {
                 None => Ok(()),
             };
         let encode = || beside.optional("encode", StageSpec::read);
-        let kind = match connector.as_str() {
+        Ok(match connector.as_str() {
             "stdout" => {
                 forbid(&["batch", "limits", "allow"])?;
                 options.table(&[])?;
@@ -98,22 +134,28 @@ impl SinkSpec {
                 }
                 SinkKind::Guest(StageSpec::from_parts(parts)?)
             }
-        };
-        Ok(Self {
-            name: name.name.clone(),
-            place,
-            kind,
-            batch: beside.optional("batch", BatchSpec::read)?.unwrap_or_default(),
-            transform: beside.optional("transform", StageSpec::read_list)?.unwrap_or_default(),
-            on_error: beside.optional("on_error", OnError::read)?,
-            verify_all: beside
-                .optional("verify", |node| node.choice(&[("first", false), ("all", true)]))?
-                .unwrap_or(false),
         })
+    }
+
+    /// The connector's name.
+    pub fn connector(&self) -> &str {
+        match &self.kind {
+            SinkKind::Stdout { .. } => "stdout",
+            SinkKind::Files { .. } => "files",
+            SinkKind::ObjectStore { .. } => "object_store",
+            SinkKind::Kafka { .. } => "kafka",
+            SinkKind::Guest(stage) => &stage.connector.name,
+        }
+    }
+
+    /// Whether it is a log that is given messages as they are.
+    pub fn passes_messages(&self) -> bool {
+        self.transform.is_empty() && matches!(self.kind, SinkKind::Kafka { encode: None, .. })
     }
 
     pub fn destination(&self) -> String {
         match &self.kind {
+            _ if self.is_templated() => format!("{}, by topic", self.connector()),
             SinkKind::Stdout { .. } => "standard output".to_owned(),
             SinkKind::Files { prefix, count: 1, .. } => format!("{}0", prefix.display()),
             SinkKind::Files { prefix, count, .. } => format!("{0}0 to {0}{1}", prefix.display(), count - 1),
@@ -131,9 +173,11 @@ impl SinkSpec {
             place,
             kind,
             batch,
+            when: None,
             transform: Vec::new(),
             on_error: None,
             verify_all: false,
+            template: None,
         }
     }
 

@@ -6,6 +6,7 @@ use super::diagnostic::{Place, suggest};
 use super::kafka::KafkaSourceSpec;
 use super::node::{Node, Read};
 use super::stage::Parts;
+use super::topics::Placeholders;
 
 #[derive(Debug, Clone)]
 pub enum SourceSpec {
@@ -15,6 +16,20 @@ pub enum SourceSpec {
 
 impl SourceSpec {
     pub const NAMES: [&str; 2] = ["file", "kafka"];
+
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::File(_) => "file",
+            Self::Kafka(_) => "kafka",
+        }
+    }
+
+    pub(super) fn placeholders(&self) -> Placeholders {
+        match self {
+            Self::File(_) => Placeholders::None,
+            Self::Kafka(kafka) => Placeholders::Topic(kafka.topic_pattern.clone()),
+        }
+    }
 
     pub(super) fn read(node: &Node, pipeline: &str) -> Read<Self> {
         let Parts { connector, options, .. } = Parts::split(node, &[])?;

@@ -33,10 +33,37 @@ impl StageSpec {
         })
     }
 
+    /// The SQL transform, as it serves `when`.
+    pub(super) fn filter(condition: &Node) -> Read<Self> {
+        condition.name()?;
+        Ok(Self::sql("filter", condition.clone()))
+    }
+
+    /// The SQL transform, as it gives the value of each of these expressions.
+    pub(super) fn expressions(expressions: Vec<Node>) -> Option<Self> {
+        let place = expressions.first()?.place.clone();
+        Some(Self::sql("expressions", Node { place, value: Value::List(expressions) }))
+    }
+
+    fn sql(option: &str, mut value: Node) -> Self {
+        keep_as_text(&mut value);
+        let key = |name: &str| Key { name: name.to_owned(), place: value.place.clone() };
+        Self::implied(key("sql"), vec![(key(option), value.clone())])
+    }
+
     /// A stage that the file implies, such as the JSON encoder of `stdout`.
     pub(super) fn implied(connector: Key, options: Vec<(Key, Node)>) -> Self {
         let options = Node { place: connector.place.clone(), value: Value::Map(options) };
         Self { connector, options, limits: Limits::default(), allow: Allow::default() }
+    }
+}
+
+/// `true` and `1` are expressions too.
+fn keep_as_text(node: &mut Node) {
+    match &mut node.value {
+        Value::Scalar(scalar) => scalar.loose = false,
+        Value::List(items) => items.iter_mut().for_each(keep_as_text),
+        _ => {}
     }
 }
 

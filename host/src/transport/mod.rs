@@ -3,4 +3,5 @@
 pub mod file;
 pub mod kafka;
 pub mod numbered_files;
+pub mod outgoing;
 pub mod stdout;

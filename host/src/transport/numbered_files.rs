@@ -4,9 +4,9 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
-use cofferdam_data::{Batch, Block, Kind, Messages, Shape};
+use cofferdam_data::{Batch, Block, Kind, Shape};
 
-use crate::flow::{Ending, Inbox, Mail, Packed, Sink};
+use crate::flow::{Ending, Inbox, Mail, Packed, Provenance, Sink};
 use crate::lake::{LocalStore, Store, Upload};
 use crate::retry::Retry;
 use crate::sandbox::Encoder;
@@ -101,7 +101,7 @@ impl Sink for NumberedFiles {
         self.encoder.plan(input).await.map(Some)
     }
 
-    async fn pack(&self, batch: &Arc<Batch>, _: Option<&Messages>) -> Result<Packed<Self::Parcel>> {
+    async fn pack(&self, batch: &Arc<Batch>, _: Provenance<'_>) -> Result<Packed<Self::Parcel>> {
         self.plan(&batch.payload.shape()).await?;
         Packed::block(&self.encoder, &batch.payload).await
     }

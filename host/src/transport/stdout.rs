@@ -6,7 +6,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use cofferdam_data::{Batch, Block, Kind, Messages, Shape};
 
-use crate::flow::{Inbox, Mail, Packed, Sink};
+use crate::flow::{Inbox, Mail, Packed, Provenance, Sink};
 use crate::retry::Retry;
 use crate::sandbox::Encoder;
 use crate::terminal::printable;
@@ -71,7 +71,7 @@ impl Sink for StdoutSink {
         }
     }
 
-    async fn pack(&self, batch: &Arc<Batch>, _: Option<&Messages>) -> Result<Packed<Parcel>> {
+    async fn pack(&self, batch: &Arc<Batch>, _: Provenance<'_>) -> Result<Packed<Parcel>> {
         match (&self.output, batch.payload.messages()) {
             (Output::File(encoder), _) => {
                 let Packed { parcel: (shape, block), rejects } =

@@ -17,6 +17,12 @@ impl Batch {
     pub fn one_to_one(payload: Payload) -> Self {
         Self { origins: (0..payload.len() as u32).collect(), payload }
     }
+
+    /// These records, in this order, with their origins.
+    pub fn take(&self, records: &[u32]) -> Self {
+        let origins = records.iter().map(|&record| self.origins[record as usize]).collect();
+        Self { payload: self.payload.take(records), origins }
+    }
 }
 
 /// An input record that cannot be processed.

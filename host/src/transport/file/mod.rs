@@ -121,7 +121,7 @@ impl FileSource {
                 });
                 if finished || offset > lease.start().max(start) {
                     let end = Position { offset, identity: identity.clone(), file };
-                    let span = Span { lease: lease.clone(), start, end, locator: piece.locator, progress };
+                    let span = Span { progress, ..Span::new(lease.clone(), start, end, piece.locator) };
                     // A stop does not cut this short: what was taken from a pipe cannot be read again.
                     let Ok(room) = feed.items.reserve().await else { return Ok(false) };
                     room.send(Unit { span, content: piece.content }.into());

@@ -1,6 +1,5 @@
 //! Decides where a newly assigned partition begins, for the source and for each sink.
 
-use std::collections::HashMap;
 use std::sync::Arc;
 
 use rdkafka::Offset;
@@ -15,7 +14,7 @@ use super::events::{Events, list};
 use super::gather::Gatherer;
 use super::topic_id::TopicWitness;
 use crate::flow::{Lease, Partition, Position};
-use crate::lake::Positions;
+use crate::lake::{CommitLog, Positions};
 use crate::{Error, Result};
 
 /// Stored with each committed offset.
@@ -41,21 +40,32 @@ impl KafkaSource {
         runtime: &Handle,
         assigned: &[(String, i32)],
     ) -> Result<Vec<Gatherer>> {
+        let (mut sorted, mut gatherers) = (assigned.to_vec(), Vec::new());
+        sorted.sort();
+        for of_topic in sorted.chunk_by(|(one, _), (other, _)| one == other) {
+            let sink_logs = runtime.block_on(self.sink_logs.of(&of_topic[0].0))?;
+            gatherers.extend(self.take_on_topic(consumer, runtime, of_topic, &sink_logs)?);
+        }
+        Ok(gatherers)
+    }
+
+    fn take_on_topic(
+        &self,
+        consumer: &Arc<BaseConsumer<Events>>,
+        runtime: &Handle,
+        assigned: &[(String, i32)],
+        sink_logs: &[Option<Arc<CommitLog>>],
+    ) -> Result<Vec<Gatherer>> {
         let away = |error: KafkaError| Error::Outage(format!("Kafka did not say where to resume: {error}"));
-        let list = list(assigned);
-        let committed = if assigned.is_empty() {
-            list
-        } else {
-            consumer.committed_offsets(list, TIMEOUT).map_err(away)?
-        };
+        let committed = consumer.committed_offsets(list(assigned), TIMEOUT).map_err(away)?;
         let keys: Vec<String> =
             assigned.iter().map(|(topic, index)| Partition::Topic(topic.clone(), *index).key()).collect();
         let mut stored = Vec::new();
-        for log in &self.sink_logs {
+        for log in sink_logs {
             stored.push(log.as_ref().map(|log| runtime.block_on(log.claim(&keys))).transpose()?);
         }
         let (mut gatherers, mut starts) = (Vec::new(), vec![Positions::new(); stored.len()]);
-        let mut witnesses = HashMap::new();
+        let mut witness = None;
         for (number, key @ (topic, index)) in assigned.iter().enumerate() {
             let (oldest, end) = consumer.fetch_watermarks(topic, *index, TIMEOUT).map_err(away)?;
             let id = self.topic_ids.lock().get(topic).cloned();
@@ -110,7 +120,7 @@ impl KafkaSource {
                     Arc::new(TopicWitness { consumer: Arc::downgrade(consumer), topic: topic.clone(), id })
                         as _
                 };
-                Arc::clone(witnesses.entry(topic).or_insert_with(make))
+                Arc::clone(witness.get_or_insert_with(make))
             });
             let lease = Lease::new(log.partition, held, witness);
             gatherers.push(Gatherer::new(
@@ -121,7 +131,7 @@ impl KafkaSource {
                 end,
             ));
         }
-        for (log, starts) in self.sink_logs.iter().zip(starts) {
+        for (log, starts) in sink_logs.iter().zip(starts) {
             log.as_ref().map(|log| runtime.block_on(log.advance(starts))).transpose()?;
         }
         Ok(gatherers)

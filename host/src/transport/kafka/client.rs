@@ -7,6 +7,7 @@ use parking_lot::Mutex;
 use rdkafka::client::Client;
 use rdkafka::config::RDKafkaLogLevel;
 use rdkafka::error::{KafkaError, RDKafkaErrorCode};
+use rdkafka::metadata::Metadata;
 use rdkafka::{ClientConfig, ClientContext};
 
 use crate::spec::Cluster;
@@ -115,7 +116,33 @@ impl Complaints {
         }
     }
 
-    /// How many partitions a topic has. Blocks. `listen` lets the client report what went wrong.
+    /// Of one topic, or of all. Blocks. `listen` lets the client report what went wrong.
+    pub fn metadata<C: ClientContext>(
+        &self,
+        client: &Client<C>,
+        cluster: &Cluster,
+        topic: Option<&str>,
+        listen: &impl Fn(),
+    ) -> Result<Metadata> {
+        let (began, mut attempt_timeout) = (Instant::now(), Duration::from_secs(1));
+        loop {
+            if let Ok(metadata) = client.fetch_metadata(topic, attempt_timeout) {
+                self.speak_up();
+                return Ok(metadata);
+            }
+            listen();
+            if began.elapsed() >= TIMEOUT || self.0.lock().refused_credentials {
+                return Err(Error::Outage(format!(
+                    "cannot reach Kafka at {}: {}",
+                    cluster.brokers,
+                    self.last()
+                )));
+            }
+            attempt_timeout = (attempt_timeout * 2).min(TIMEOUT.saturating_sub(began.elapsed()));
+        }
+    }
+
+    /// How many partitions a topic has. Blocks.
     pub fn partitions<C: ClientContext>(
         &self,
         client: &Client<C>,
@@ -124,35 +151,21 @@ impl Complaints {
         listen: impl Fn(),
     ) -> Result<i32> {
         let (began, brokers) = (Instant::now(), &cluster.brokers);
-        let mut attempt_timeout = Duration::from_secs(1);
         loop {
-            let fetched = client.fetch_metadata(Some(topic), attempt_timeout);
-            let found = fetched.as_ref().ok().and_then(|metadata| metadata.topics().first());
-            match found.map(|found| (found.error().map(RDKafkaErrorCode::from), found.partitions().len())) {
-                Some((None, count @ 1..)) => {
-                    self.speak_up();
-                    return Ok(count as i32);
-                }
-                Some((Some(RDKafkaErrorCode::UnknownTopicOrPartition) | None, _))
-                    if began.elapsed() > NEW_TOPIC_GRACE =>
-                {
+            let metadata = self.metadata(client, cluster, Some(topic), &listen)?;
+            let found = metadata.topics().first();
+            match found.map_or((None, 0), |found| {
+                (found.error().map(RDKafkaErrorCode::from), found.partitions().len())
+            }) {
+                (None, count @ 1..) => return Ok(count as i32),
+                _ if began.elapsed() <= NEW_TOPIC_GRACE => std::thread::sleep(Duration::from_millis(100)),
+                (Some(RDKafkaErrorCode::UnknownTopicOrPartition) | None, _) => {
                     return Err(Error::NoTopic { brokers: brokers.clone(), topic: topic.to_owned() });
                 }
-                Some((Some(code), _)) if began.elapsed() > NEW_TOPIC_GRACE => {
+                (Some(code), _) => {
                     return Err(Error::Kafka(format!(
                         "Kafka at {brokers} refuses the topic `{topic}`: {code}"
                     )));
-                }
-                Some(_) => std::thread::sleep(Duration::from_millis(100)),
-                None => {
-                    listen();
-                    if began.elapsed() >= TIMEOUT || self.0.lock().refused_credentials {
-                        return Err(Error::Outage(format!(
-                            "cannot reach Kafka at {brokers}: {}",
-                            self.last()
-                        )));
-                    }
-                    attempt_timeout = (attempt_timeout * 2).min(TIMEOUT.saturating_sub(began.elapsed()));
                 }
             }
         }

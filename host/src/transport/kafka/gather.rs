@@ -24,11 +24,13 @@ pub struct Gatherer {
     /// The least offset that may be committed to the group, and the last that was offered to it.
     pub floor: u64,
     pub offered: Option<u64>,
+    /// What librdkafka was last told.
+    pub paused: Option<bool>,
     /// Where `--until-end` stops.
     end: Option<u64>,
     /// The open batch covers the offsets from `start` to `next`.
     start: u64,
-    next: u64,
+    pub next: u64,
     messages: Messages,
     offsets: Vec<u64>,
     bytes: usize,
@@ -49,6 +51,7 @@ impl Gatherer {
             topic_id,
             floor,
             offered: None,
+            paused: None,
             end,
             start,
             next: start,
@@ -127,13 +130,7 @@ impl Gatherer {
         let (messages, offsets) = (std::mem::take(&mut self.messages), std::mem::take(&mut self.offsets));
         self.bytes = 0;
         let end = Position { offset: self.next, identity: self.topic_id.clone(), file: None };
-        let span = Span {
-            lease: self.lease.clone(),
-            start,
-            end,
-            locator: Locator::Offsets(offsets),
-            progress: None,
-        };
+        let span = Span::new(self.lease.clone(), start, end, Locator::Offsets(offsets));
         Some(Unit {
             span,
             content: if messages.is_empty() {

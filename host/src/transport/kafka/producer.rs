@@ -15,8 +15,8 @@ use rdkafka::{ClientConfig, ClientContext};
 use tokio::sync::oneshot;
 
 use super::client::{self, Complaints};
-use super::outgoing::Outgoing;
 use crate::spec::KafkaSinkSpec;
+use crate::transport::outgoing::Outgoing;
 use crate::{Error, Result};
 
 const SIZE_LIMIT: &str = "message.max.bytes";

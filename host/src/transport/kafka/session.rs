@@ -1,8 +1,9 @@
 //! One membership of a consumer group, driven by a thread of its own.
 
-use std::collections::VecDeque;
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
 
 use rdkafka::consumer::{BaseConsumer, CommitMode, Consumer, RebalanceProtocol};
@@ -12,11 +13,13 @@ use tokio::runtime::Handle;
 
 use super::KafkaSource;
 use super::assignment::CommitNote;
+use super::backlog::Backlog;
 use super::client::Complaints;
 use super::events::{Events, Rebalance, decline, list};
 use super::gather::Gatherer;
-use super::topic_id::{CHECK_TIMEOUT, topic_id};
-use crate::flow::{Feed, Item, Unit};
+use super::survey::Survey;
+use super::topic_id::{CHECK_TIMEOUT, topic_ids};
+use crate::flow::Feed;
 use crate::retry::Backoff;
 use crate::{Error, Result};
 
@@ -24,20 +27,20 @@ const POLL: Duration = Duration::from_millis(100);
 /// How long a message may wait for its batch to fill while others keep arriving.
 const LINGER: Duration = Duration::from_millis(20);
 const COMMIT_INTERVAL: Duration = Duration::from_secs(1);
-const TOPIC_CHECK_INTERVAL: Duration = Duration::from_secs(5);
-/// Held up for this long, the source pauses its partitions, and polls on to stay in the group.
-const PAUSE_AFTER: Duration = Duration::from_secs(1);
+const SURVEY_INTERVAL: Duration = Duration::from_secs(5);
 /// How long the group is kept waiting for the sinks to finish a revoked partition's records.
 const REVOKE_WAIT: Duration = Duration::from_secs(30);
+/// The same where one topic may be paused for long, and must not hold up the others.
+const BRIEF_REVOKE_WAIT: Duration = Duration::from_secs(5);
 
 pub struct Session {
     consumer: Arc<BaseConsumer<Events>>,
     runtime: Handle,
     /// `None` until the group has first given this member its share, and while it is dealing again.
     gatherers: Option<Vec<Gatherer>>,
-    /// Batches that the pipeline has no room for yet. They are not in any ledger.
-    sealed: VecDeque<Unit>,
-    paused: bool,
+    /// Where the partitions ended at the last survey.
+    ends: HashMap<(String, i32), u64>,
+    survey: Option<JoinHandle<Result<Survey>>>,
     outage: Option<Backoff>,
 }
 
@@ -45,51 +48,74 @@ impl Session {
     pub fn join(source: &KafkaSource, runtime: Handle) -> Result<Self> {
         let consumer = Arc::new(KafkaSource::consumer(&source.spec)?);
         consumer.context().complaints.speak_up();
+        let mut session = Self {
+            consumer,
+            runtime,
+            gatherers: None,
+            ends: source.ends.clone(),
+            survey: None,
+            outage: None,
+        };
         if source.reading.look_only {
-            *consumer.context().rebalance.lock() =
+            *session.consumer.context().rebalance.lock() =
                 Some(Rebalance::Assign(source.ends.keys().cloned().collect()));
         } else {
-            consumer
-                .subscribe(&source.spec.topics.iter().map(String::as_str).collect::<Vec<_>>())
-                .map_err(failed)?;
+            session.subscribe(&source.topics.lock())?;
         }
-        Ok(Self { consumer, runtime, gatherers: None, sealed: VecDeque::new(), paused: false, outage: None })
+        Ok(session)
+    }
+
+    fn subscribe(&mut self, topics: &[String]) -> Result<()> {
+        if topics.is_empty() {
+            self.consumer.unsubscribe();
+            self.gatherers.get_or_insert_default();
+            return Ok(());
+        }
+        self.consumer.subscribe(&topics.iter().map(String::as_str).collect::<Vec<_>>()).map_err(failed)
     }
 
     /// True at the end that `--until-end` asks for, false if the feed stopped first.
-    pub fn run(&mut self, source: &KafkaSource, feed: &Feed) -> Result<bool> {
-        let (mut committed_at, mut checked_at) = (Instant::now(), Instant::now());
-        while !feed.stop.is_cancelled() {
+    pub fn run(&mut self, source: &KafkaSource, feed: Feed) -> Result<bool> {
+        let (mut committed_at, mut surveyed_at) = (Instant::now(), Instant::now());
+        let mut backlog = Backlog::new(feed, self.runtime.clone());
+        while !backlog.feed.stop.is_cancelled() {
             let rebalance = self.consumer.context().rebalance.lock().take();
             match rebalance {
-                Some(Rebalance::Assign(keys)) => self.assign(source, keys)?,
-                Some(Rebalance::Revoke(keys)) => self.revoke(source, feed, keys)?,
+                Some(Rebalance::Assign(keys)) => self.assign(source, &backlog, keys)?,
+                Some(Rebalance::Revoke(keys)) => self.revoke(source, &mut backlog, keys)?,
                 None => {}
             }
-            self.hand_over(feed)?;
+            if backlog.hand_over() {
+                self.pause_and_resume(&backlog)?;
+            }
             let at_end = self.gatherers.as_ref().is_some_and(|all| all.iter().all(Gatherer::is_at_end));
-            if source.reading.until_end && at_end && self.sealed.is_empty() {
+            if source.reading.until_end && at_end && backlog.is_empty() {
                 return self.check_topics(source).map(|()| true);
             }
-            self.gather(source)?;
+            self.gather(source, &mut backlog)?;
             if committed_at.elapsed() >= COMMIT_INTERVAL {
                 committed_at = Instant::now();
                 self.commit_or_warn(source, CommitMode::Async);
+                self.report_lag(source);
             }
-            if checked_at.elapsed() >= TOPIC_CHECK_INTERVAL {
-                self.check_topics(source)?;
-                checked_at = Instant::now();
+            if let Some(thread) = self.survey.take_if(|thread| thread.is_finished()) {
+                let survey =
+                    thread.join().map_err(|_| Error::Internal("the survey of Kafka failed".into()))?;
+                self.follow(source, survey?)?;
+                surveyed_at = Instant::now();
+            } else if self.survey.is_none() && surveyed_at.elapsed() >= SURVEY_INTERVAL {
+                self.begin_survey(source)?;
             }
         }
         Ok(false)
     }
 
     /// Polls until a batch is full, the messages run out, or the first has waited long enough.
-    fn gather(&mut self, source: &KafkaSource) -> Result<()> {
+    fn gather(&mut self, source: &KafkaSource, backlog: &mut Backlog) -> Result<()> {
         let gatherers = self.gatherers.as_deref_mut().unwrap_or_default();
         let (mut first_at, mut latest, mut caught_up) = (None, 0, false);
         loop {
-            let wait = if first_at.is_some() || self.paused { Duration::ZERO } else { POLL };
+            let wait = if first_at.is_some() || backlog.is_wholly_paused() { Duration::ZERO } else { POLL };
             let message = match self.consumer.poll(wait) {
                 Some(Ok(message)) => message,
                 Some(Err(KafkaError::PartitionEOF(index))) => {
@@ -144,38 +170,25 @@ impl Session {
                 }
             }
         }
-        self.sealed.extend(gatherers.iter_mut().filter_map(Gatherer::seal));
+        gatherers.iter_mut().filter_map(Gatherer::seal).for_each(|unit| backlog.push(unit));
         Ok(())
     }
 
-    /// Sends the sealed batches, pausing the partitions for as long as the pipeline has no room.
-    fn hand_over(&mut self, feed: &Feed) -> Result<()> {
-        while !self.sealed.is_empty() {
-            let patience = if self.paused { POLL } else { PAUSE_AFTER };
-            let Some(room) = self.wait_for_room(feed, patience) else { break };
-            if let Some(unit) = self.sealed.pop_front() {
-                room.send(unit.into());
+    /// Partitions are paused for as long as the pipeline has no room for their batches.
+    fn pause_and_resume(&mut self, backlog: &Backlog) -> Result<()> {
+        for gatherer in self.gatherers.iter_mut().flatten() {
+            let paused = gatherer.is_at_end() || backlog.is_paused(&gatherer.key.0);
+            // Either call drops what was fetched ahead, so it is made only on a change.
+            if gatherer.paused.replace(paused) != Some(paused) {
+                let partition = list([&gatherer.key]);
+                if paused { self.consumer.pause(&partition) } else { self.consumer.resume(&partition) }
+                    .map_err(failed)?;
             }
         }
-        let held_up = !self.sealed.is_empty();
-        if std::mem::replace(&mut self.paused, held_up) != held_up {
-            let unfinished = self.gatherers.iter().flatten().filter(|gatherer| !gatherer.is_at_end());
-            let partitions = list(unfinished.map(|gatherer| &gatherer.key));
-            if held_up { self.consumer.pause(&partitions) } else { self.consumer.resume(&partitions) }
-                .map_err(failed)?;
-        }
         Ok(())
     }
 
-    fn wait_for_room<'a>(
-        &self,
-        feed: &'a Feed,
-        patience: Duration,
-    ) -> Option<tokio::sync::mpsc::Permit<'a, Item>> {
-        self.runtime.block_on(async { tokio::time::timeout(patience, feed.room()).await.ok().flatten() })
-    }
-
-    fn assign(&mut self, source: &KafkaSource, keys: Vec<(String, i32)>) -> Result<()> {
+    fn assign(&mut self, source: &KafkaSource, backlog: &Backlog, keys: Vec<(String, i32)>) -> Result<()> {
         let taken =
             self.check_topics(source).and_then(|()| source.take_on(&self.consumer, &self.runtime, &keys));
         let added = taken.inspect_err(|_| decline(&self.consumer, Rebalance::Assign(keys.clone())))?;
@@ -190,10 +203,9 @@ impl Session {
             _ => self.consumer.assign(&starts),
         }
         .map_err(failed)?;
-        // A partition stays paused from one assignment to the next.
-        if self.paused { self.consumer.pause(&starts) } else { self.consumer.resume(&starts) }
-            .map_err(failed)?;
         self.gatherers.get_or_insert_default().extend(added);
+        // A partition stays paused from one assignment to the next.
+        self.pause_and_resume(backlog)?;
         // Without its start in the group, a run that is killed early would begin anew at a later `latest`.
         self.commit(source, CommitMode::Sync)
             .map_err(|error| Error::Outage(format!("Kafka did not store where the group starts: {error}")))?;
@@ -202,7 +214,12 @@ impl Session {
     }
 
     /// Has the sinks finish the partitions' records, commits them, and lets the partitions go.
-    fn revoke(&mut self, source: &KafkaSource, feed: &Feed, keys: Vec<(String, i32)>) -> Result<()> {
+    fn revoke(
+        &mut self,
+        source: &KafkaSource,
+        backlog: &mut Backlog,
+        keys: Vec<(String, i32)>,
+    ) -> Result<()> {
         let leaving = |gatherer: &Gatherer| keys.contains(&gatherer.key);
         let leases: Vec<_> = self
             .gatherers
@@ -211,12 +228,13 @@ impl Session {
             .filter(|gatherer| leaving(gatherer))
             .map(|gatherer| gatherer.lease.clone())
             .collect();
-        self.sealed.retain(|unit| leases.iter().all(|lease| lease.partition != unit.span.lease.partition));
-        let (began, settled) = (Instant::now(), || leases.iter().all(|lease| lease.is_settled()));
-        if let Some(room) = self.wait_for_room(feed, REVOKE_WAIT) {
-            room.send(Item::Flush);
-        }
-        while !settled() && began.elapsed() < REVOKE_WAIT && !feed.stop.is_cancelled() {
+        leases.iter().for_each(|lease| backlog.forget(&lease.partition));
+        // Late writes only repeat records, except in a sink that stores positions.
+        let (feed, may_outlast) = (&backlog.feed, backlog.feed.is_per_topic() && !source.sink_logs.any());
+        let deadline = Instant::now() + if may_outlast { BRIEF_REVOKE_WAIT } else { REVOKE_WAIT };
+        let settled = || leases.iter().all(|lease| lease.is_settled());
+        backlog.flush(deadline);
+        while !settled() && Instant::now() < deadline && !feed.stop.is_cancelled() {
             std::thread::sleep(Duration::from_millis(5));
         }
         if feed.stop.is_cancelled() {
@@ -228,7 +246,7 @@ impl Session {
         self.gatherers.iter_mut().for_each(|all| all.retain(|gatherer| !leaving(gatherer)));
         self.gatherers.take_if(|all| all.is_empty());
         decline(&self.consumer, Rebalance::Revoke(keys));
-        match settled() {
+        match settled() || may_outlast {
             true => Ok(()),
             false => Err(Error::Superseded(
                 "the group took back partitions whose records the sinks had not finished".into(),
@@ -236,16 +254,59 @@ impl Session {
         }
     }
 
-    /// Notices a topic that was created again under its name, and brokers that have been away too long.
+    fn begin_survey(&mut self, source: &KafkaSource) -> Result<()> {
+        let (consumer, topics) = (self.consumer.clone(), source.topics.lock().clone());
+        let pattern =
+            (source.spec.topic_pattern.is_some() && !source.reading.until_end).then(|| source.spec.clone());
+        let assigned: Vec<_> = self.gatherers.iter().flatten().map(|gatherer| gatherer.key.clone()).collect();
+        let survey = move || Survey::take(&consumer, topics, pattern.as_ref(), &assigned);
+        let thread = std::thread::Builder::new().name("kafka-survey".into()).spawn(survey);
+        self.survey = Some(thread.map_err(|source| Error::Io { action: "start a thread".into(), source })?);
+        Ok(())
+    }
+
+    fn follow(&mut self, source: &KafkaSource, Survey { topics, ids, ends }: Survey) -> Result<()> {
+        self.ends.extend(ends);
+        let before = std::mem::replace(&mut *source.topics.lock(), topics.clone());
+        if before != topics {
+            for topic in before.iter().filter(|topic| !topics.contains(topic)) {
+                tracing::warn!("topic {topic} was deleted, with any records that were not yet read");
+                source.topic_ids.lock().remove(topic);
+            }
+            for topic in topics.iter().filter(|topic| !before.contains(topic)) {
+                tracing::info!("found the new topic {topic}");
+            }
+            self.subscribe(&topics)?;
+        }
+        self.compare_ids(source, ids)
+    }
+
+    fn report_lag(&self, source: &KafkaSource) {
+        let lag = |gatherer: &Gatherer| {
+            let position =
+                gatherer.lease.position().map_or(gatherer.lease.start(), |position| position.offset);
+            let end = self.ends.get(&gatherer.key).copied().unwrap_or(0).max(gatherer.next);
+            (gatherer.lease.partition.clone(), end.saturating_sub(position))
+        };
+        *source.tally.lag.lock() = self.gatherers.iter().flatten().map(lag).collect();
+    }
+
     fn check_topics(&mut self, source: &KafkaSource) -> Result<()> {
+        let known: Vec<String> = source.topic_ids.lock().keys().cloned().collect();
+        self.compare_ids(source, topic_ids(self.consumer.client(), &known, CHECK_TIMEOUT))
+    }
+
+    /// Notices a topic that was created again under its name, and brokers that have been away too long.
+    fn compare_ids(&mut self, source: &KafkaSource, mut live: HashMap<String, String>) -> Result<()> {
         let known = source.topic_ids.lock().clone();
+        let unknown = live.iter().filter(|(topic, _)| !known.contains_key(*topic));
+        source.topic_ids.lock().extend(unknown.map(|(topic, id)| (topic.clone(), id.clone())));
+        let mut silent = None;
         for (topic, old_id) in known {
-            let Some(id) = topic_id(self.consumer.client(), &topic, CHECK_TIMEOUT) else {
-                let complaint = self.consumer.context().complaints.last();
-                let outage = Error::Outage(format!("Kafka does not answer for topic {topic}: {complaint}"));
-                return self.outage.get_or_insert_with(|| source.reading.retry.backoff()).check(&outage);
+            let Some(id) = live.remove(&topic) else {
+                silent = Some(topic);
+                continue;
             };
-            self.outage = None;
             if id != old_id {
                 // What was read since then must not be committed under either id.
                 self.gatherers = None;
@@ -256,7 +317,13 @@ impl Session {
                 return Err(Error::Superseded(gap));
             }
         }
-        Ok(())
+        let Some(topic) = silent else {
+            self.outage = None;
+            return Ok(());
+        };
+        let complaint = self.consumer.context().complaints.last();
+        let outage = Error::Outage(format!("Kafka does not answer for topic {topic}: {complaint}"));
+        self.outage.get_or_insert_with(|| source.reading.retry.backoff()).check(&outage)
     }
 
     fn commit(&mut self, source: &KafkaSource, mode: CommitMode) -> KafkaResult<()> {
@@ -306,6 +373,7 @@ impl Drop for Session {
         if let Some(rebalance) = unanswered {
             decline(&self.consumer, rebalance);
         }
+        self.survey.take().map(JoinHandle::join);
     }
 }
 

@@ -4,7 +4,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use cofferdam_data::{Batch, Kind, Messages, Reject, Shape};
+use cofferdam_data::{Batch, Kind, Reject, Shape};
 use futures::TryFutureExt;
 use rdkafka::ClientConfig;
 use rdkafka::error::RDKafkaErrorCode as Code;
@@ -12,11 +12,13 @@ use tokio::sync::oneshot;
 use tokio::task::{JoinSet, spawn_blocking};
 
 use super::client;
-use super::outgoing::{Outgoing, Packer};
 use super::producer::{Failures, Producer};
-use crate::flow::{Delivery, Inbox, Mail, Packed, Rejections, Sink, SinkTally, Span, Ticket};
+use crate::flow::{
+    Blamed, Delivery, Inbox, Mail, Packed, Provenance, Rejections, Sink, SinkTally, Span, Ticket,
+};
 use crate::retry::{Backoff, Retry};
-use crate::spec::{BatchSpec, Partitioning};
+use crate::spec::{BatchSpec, KafkaSinkSpec, Partitioning};
+use crate::transport::outgoing::{Outgoing, Packer};
 use crate::{Error, Result};
 
 /// librdkafka has one request a partition in flight, and spins for as long as a message that is past its
@@ -29,6 +31,7 @@ const MESSAGE_OVERHEAD_BYTES: usize = 128;
 const STALL_CHECK_INTERVAL: Duration = Duration::from_secs(1);
 
 pub struct KafkaSink {
+    spec: KafkaSinkSpec,
     packer: Packer,
     config: ClientConfig,
     producer: OnceLock<Producer>,
@@ -47,9 +50,9 @@ struct Sent {
 }
 
 impl KafkaSink {
-    pub fn new(packer: Packer, batch: BatchSpec, retry: Retry) -> Result<Self> {
+    pub fn new(spec: KafkaSinkSpec, packer: Packer, batch: BatchSpec, retry: Retry) -> Result<Self> {
         let mut config = client::configure(
-            &packer.spec.cluster,
+            &spec.cluster,
             &[
                 ("enable.idempotence", "true"),
                 ("acks", "all"),
@@ -68,14 +71,13 @@ impl KafkaSink {
             value.map(|value| config.set(name, value.to_string()));
         }
         if let Err(rdkafka::error::KafkaError::ClientConfig(_, why, ..)) = config.create_native_config() {
-            return Err(packer
-                .spec
+            return Err(spec
                 .cluster
                 .place
                 .error(format!("librdkafka refuses this sink's `batch`: {why}"))
                 .into());
         }
-        Ok(Self { packer, config, producer: OnceLock::new(), retry, sending: Default::default() })
+        Ok(Self { spec, packer, config, producer: OnceLock::new(), retry, sending: Default::default() })
     }
 
     fn producer(&self) -> Result<&Producer> {
@@ -114,7 +116,10 @@ impl KafkaSink {
             }
         }
         tally.written.add(outgoing.origins.len() - rejects.len());
-        rejections.handle(&format!("sink `{}`", tally.name), &span, &outgoing.origins, rejects)?;
+        let stage = format!("sink `{}`", tally.name);
+        let blamed =
+            Blamed { stage: &stage, span: &span, ticket: &ticket, origins: &outgoing.origins, input: None };
+        rejections.handle(blamed, rejects).await?;
         ticket.acknowledge();
         Ok(())
     }
@@ -151,7 +156,7 @@ impl KafkaSink {
                         let why = producer.fatal_error().unwrap_or_else(|| code.to_string());
                         return Err(Error::Kafka(format!(
                             "Kafka refuses messages for topic {}: {why}",
-                            self.packer.spec.topic
+                            self.spec.topic
                         )));
                     }
                 }
@@ -189,7 +194,7 @@ impl Sink for KafkaSink {
     }
 
     async fn connect(&self, read_only: bool) -> Result<()> {
-        let (spec, mut config) = (self.packer.spec.clone(), self.config.clone());
+        let (spec, mut config) = (self.spec.clone(), self.config.clone());
         if read_only {
             config.set("allow.auto.create.topics", "false");
         }
@@ -209,7 +214,7 @@ impl Sink for KafkaSink {
         self.packer.plan(input).await
     }
 
-    async fn pack(&self, batch: &Arc<Batch>, source: Option<&Messages>) -> Result<Packed<Outgoing>> {
+    async fn pack(&self, batch: &Arc<Batch>, source: Provenance<'_>) -> Result<Packed<Outgoing>> {
         self.packer.pack(batch, source, self.producer()?.partition_count).await
     }
 

@@ -13,15 +13,16 @@ use tokio::task::spawn_blocking;
 use super::client::{self, TIMEOUT};
 use super::events::Events;
 use super::session::Session;
-use super::topic_id::topic_id;
+use super::survey::matching;
+use super::topic_id::topic_ids;
 use crate::flow::{Feed, Partition, Position, Source, Tally};
-use crate::lake::{CommitLog, Positions};
+use crate::lake::{Positions, SinkLogs};
 use crate::retry::Retry;
 use crate::spec::KafkaSourceSpec;
 use crate::{Error, Result};
 
 /// How this run reads.
-#[derive(Debug, Clone, Copy)]
+#[derive(Debug, Clone)]
 pub struct Reading {
     /// Stop at the end of each partition as it stood at the start.
     pub until_end: bool,
@@ -35,8 +36,9 @@ pub struct Reading {
 pub struct KafkaSource {
     pub(super) spec: KafkaSourceSpec,
     pub(super) reading: Reading,
-    /// An entry for every sink.
-    pub(super) sink_logs: Vec<Option<Arc<CommitLog>>>,
+    pub(super) sink_logs: Arc<SinkLogs>,
+    /// Those that it reads now, in order.
+    pub(super) topics: Mutex<Vec<String>>,
     pub(super) tally: Arc<Tally>,
     /// Each partition's end at the start of the run.
     pub(super) ends: HashMap<(String, i32), u64>,
@@ -81,21 +83,37 @@ impl KafkaSource {
     pub async fn open(
         spec: KafkaSourceSpec,
         reading: Reading,
-        sink_logs: Vec<Option<Arc<CommitLog>>>,
+        sink_logs: Arc<SinkLogs>,
         tally: Arc<Tally>,
     ) -> Result<Self> {
         let survey = move || {
             let consumer = Self::consumer(&spec)?;
-            let (mut ends, mut oldest, mut topic_ids) = (HashMap::new(), Positions::new(), HashMap::new());
-            for topic in &spec.topics {
-                let listen = || while consumer.poll(std::time::Duration::from_millis(10)).is_some() {};
+            let listen = || while consumer.poll(std::time::Duration::from_millis(10)).is_some() {};
+            let topics = match spec.topic_pattern {
+                Some(_) => matching(
+                    &spec,
+                    &consumer.context().complaints.metadata(
+                        consumer.client(),
+                        &spec.cluster,
+                        None,
+                        &listen,
+                    )?,
+                )?,
+                None => spec.topics.clone(),
+            };
+            if topics.is_empty() {
+                tracing::warn!("`topic_pattern` matches the whole name of no topic yet");
+            }
+            let (mut ends, mut oldest, mut ids) = (HashMap::new(), Positions::new(), HashMap::new());
+            for topic in &topics {
                 let count = consumer.context().complaints.partitions(
                     consumer.client(),
                     &spec.cluster,
                     topic,
                     listen,
                 )?;
-                let identity = topic_id(consumer.client(), topic, TIMEOUT);
+                ids.extend(topic_ids(consumer.client(), std::slice::from_ref(topic), TIMEOUT));
+                let identity = ids.get(topic).cloned();
                 for index in 0..count {
                     let marks = consumer.fetch_watermarks(topic, index, TIMEOUT);
                     let (first, end) = marks.map_err(|error| {
@@ -106,7 +124,6 @@ impl KafkaSource {
                         Position { offset: first.max(0) as u64, identity: identity.clone(), file: None };
                     oldest.insert(Partition::Topic(topic.clone(), index).key(), start);
                 }
-                topic_ids.extend(identity.map(|id| (topic.clone(), id)));
             }
             let rewind = Mutex::new(ends.keys().filter(|_| reading.from_start).cloned().collect());
             Ok(Self {
@@ -116,7 +133,8 @@ impl KafkaSource {
                 tally,
                 ends,
                 oldest,
-                topic_ids: Mutex::new(topic_ids),
+                topics: Mutex::new(topics),
+                topic_ids: Mutex::new(ids),
                 rewind,
                 session: Mutex::default(),
             })
@@ -127,11 +145,15 @@ impl KafkaSource {
 
 #[async_trait]
 impl Source for KafkaSource {
+    fn topics(&self) -> Vec<String> {
+        self.topics.lock().clone()
+    }
+
     async fn read(self: Arc<Self>, feed: Feed) -> Result<bool> {
         let runtime = Handle::current();
         spawn_blocking(move || {
             let mut session = Session::join(&self, runtime)?;
-            let outcome = session.run(&self, &feed);
+            let outcome = session.run(&self, feed);
             *self.session.lock() = Some(session);
             outcome
         })

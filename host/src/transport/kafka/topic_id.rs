@@ -1,6 +1,7 @@
 //! A topic's id, which changes when the topic is deleted and created again. rdkafka has no safe call for it.
 
-use std::ffi::CString;
+use std::collections::HashMap;
+use std::ffi::{CStr, CString};
 use std::sync::Weak;
 use std::time::Duration;
 
@@ -28,7 +29,8 @@ pub struct TopicWitness {
 impl Witness for TopicWitness {
     async fn confirm(&self) -> Result<()> {
         let (consumer, topic) = (self.consumer.clone(), self.topic.clone());
-        let ask = move || topic_id(consumer.upgrade()?.client(), &topic, CHECK_TIMEOUT);
+        let ask =
+            move || topic_ids(consumer.upgrade()?.client(), &[topic], CHECK_TIMEOUT).into_values().next();
         match tokio::task::spawn_blocking(ask).await? {
             Some(id) if id != self.id => Err(Error::Superseded(format!("topic {} has a new id", self.topic))),
             _ => Ok(()),
@@ -36,49 +38,63 @@ impl Witness for TopicWitness {
     }
 }
 
-/// `None` if the brokers did not say: they are away, too old to have ids, or have no such topic. Blocks.
-pub fn topic_id<C: ClientContext>(client: &Client<C>, topic: &str, timeout: Duration) -> Option<String> {
-    let name = CString::new(topic).ok()?;
-    // SAFETY: `client` keeps its handle alive, and `name` outlives the collection, which copies it. The
+/// Leaves out a topic if the brokers did not say: they are away, too old to have ids, or have no such topic. Blocks.
+pub fn topic_ids<C: ClientContext>(
+    client: &Client<C>,
+    topics: &[String],
+    timeout: Duration,
+) -> HashMap<String, String> {
+    let names: Vec<CString> = topics.iter().filter_map(|topic| CString::new(topic.as_str()).ok()).collect();
+    let mut pointers: Vec<_> = names.iter().map(|name| name.as_ptr()).collect();
+    if names.is_empty() {
+        return HashMap::new();
+    }
+    // SAFETY: `client` keeps its handle alive, and `names` outlive the collection, which copies them. The
     // collection, the queue and the event are each made here and destroyed once, after their last use.
     // A reply that comes after its queue is destroyed is dropped by librdkafka.
     unsafe {
         let queue = sys::rd_kafka_queue_new(client.native_ptr());
-        let topics = sys::rd_kafka_TopicCollection_of_topic_names([name.as_ptr()].as_mut_ptr(), 1);
+        let topics = sys::rd_kafka_TopicCollection_of_topic_names(pointers.as_mut_ptr(), pointers.len());
         sys::rd_kafka_DescribeTopics(client.native_ptr(), topics, std::ptr::null(), queue);
         sys::rd_kafka_TopicCollection_destroy(topics);
         let event = sys::rd_kafka_queue_poll(queue, timeout.as_millis() as i32);
-        let id = event.as_mut().and_then(|event| {
-            let id = read_id(event);
+        let ids = event.as_mut().map(|event| {
+            let ids = read_ids(event);
             sys::rd_kafka_event_destroy(event);
-            id
+            ids
         });
         sys::rd_kafka_queue_destroy(queue);
-        id
+        ids.unwrap_or_default()
     }
 }
 
 /// # Safety
 ///
 /// `event` must be a live event of librdkafka's.
-unsafe fn read_id(event: *mut sys::rd_kafka_event_t) -> Option<String> {
+unsafe fn read_ids(event: *mut sys::rd_kafka_event_t) -> HashMap<String, String> {
     // SAFETY: each pointer belongs to the live event, and is checked for null, or against the count
-    // of its array, before it is used.
+    // of its array, before it is used. A topic's name is terminated.
     unsafe {
         let result = sys::rd_kafka_event_DescribeTopics_result(event);
         if result.is_null()
             || sys::rd_kafka_event_error(event) != sys::rd_kafka_resp_err_t::RD_KAFKA_RESP_ERR_NO_ERROR
         {
-            return None;
+            return HashMap::new();
         }
         let mut count = 0;
         let descriptions = sys::rd_kafka_DescribeTopics_result_topics(result, &mut count);
-        if count == 0 || !sys::rd_kafka_TopicDescription_error(*descriptions).is_null() {
-            return None;
-        }
-        let id = sys::rd_kafka_TopicDescription_topic_id(*descriptions).as_ref()?;
-        let halves =
-            (sys::rd_kafka_Uuid_most_significant_bits(id), sys::rd_kafka_Uuid_least_significant_bits(id));
-        (halves != (0, 0)).then(|| format!("{:016x}{:016x}", halves.0, halves.1))
+        let read = |index| {
+            let description = *descriptions.add(index);
+            let name = sys::rd_kafka_TopicDescription_name(description);
+            if name.is_null() || !sys::rd_kafka_TopicDescription_error(description).is_null() {
+                return None;
+            }
+            let id = sys::rd_kafka_TopicDescription_topic_id(description).as_ref()?;
+            let halves =
+                (sys::rd_kafka_Uuid_most_significant_bits(id), sys::rd_kafka_Uuid_least_significant_bits(id));
+            let name = CStr::from_ptr(name).to_string_lossy().into_owned();
+            (halves != (0, 0)).then(|| (name, format!("{:016x}{:016x}", halves.0, halves.1)))
+        };
+        (0..count).filter_map(read).collect()
     }
 }

@@ -1,19 +1,30 @@
-//! Turns a batch into Kafka messages: values, keys, headers and partitions.
+//! Turns a batch into a log's messages: values, keys, headers and partitions.
 
 use std::sync::Arc;
 
 use cofferdam_data::text::write_value;
 use cofferdam_data::{Batch, Column, DataType, Field, Kind, Messages, Payload, Reject, Rows, Schema, Shape};
 
-use crate::flow::Packed;
-use crate::sandbox::{Encoded, Encoder};
-use crate::spec::{KafkaSinkSpec, Operand, Partitioning, suggest};
+use crate::flow::{Packed, Provenance};
+use crate::sandbox::{Encoded, Encoder, Expressions};
+use crate::spec::{MessageSpec, Operand, OperandKind, Partitioning, suggest};
 use crate::{Error, Result};
 
 pub struct Packer {
-    pub spec: KafkaSinkSpec,
+    /// The sink's connector and topic, for messages.
+    pub connector: &'static str,
+    pub topic: String,
+    pub spec: MessageSpec,
     pub values: Option<Encoder>,
     pub keys: Option<Encoder>,
+    pub expressions: Option<Expressions>,
+}
+
+/// What operands can name: a batch's columns, and the values of the expressions.
+#[derive(Clone, Copy)]
+struct Scope<'a> {
+    rows: &'a Rows,
+    computed: &'a Rows,
 }
 
 pub struct Outgoing {
@@ -25,11 +36,12 @@ pub struct Outgoing {
 
 impl Packer {
     pub fn check_kind(&self, kind: Kind) -> Result<()> {
-        let advice = "this sink would get rows, and Kafka holds bytes; put `encode: { avro: { registry: URL } }` \
-                      or `encode: { json: {} }` beside `kafka`";
         match &self.values {
             Some(encoder) => encoder.stage.check_accepts(kind),
-            None if kind == Kind::Rows => Err(self.spec.cluster.place.error(advice).into()),
+            None if kind == Kind::Rows => Err(self.spec.place.error(format!(
+                "this sink would get rows, and a topic holds bytes; put `encode: {{ avro: {{ registry: URL }} }}` \
+                 or `encode: {{ json: {{}} }}` beside `{}`", self.connector
+            )).into()),
             None => Ok(()),
         }
     }
@@ -38,10 +50,15 @@ impl Packer {
     pub async fn plan(&self, input: &Shape) -> Result<Option<Shape>> {
         self.check_kind(input.kind())?;
         let schema = if let Shape::Rows(schema) = input { schema.clone() } else { Arc::default() };
-        let empty = Rows::with_capacity(schema, 0);
-        self.headers(&empty)?;
-        self.partitions(&empty, 0, &mut Vec::new())?;
-        let key = self.key_rows(&empty)?;
+        let computed = match &self.expressions {
+            Some(expressions) => expressions.plan(input).await?,
+            None => Arc::default(),
+        };
+        let empty =
+            Scope { rows: &Rows::with_capacity(schema, 0), computed: &Rows::with_capacity(computed, 0) };
+        self.headers(empty)?;
+        self.partitions(empty, 0, &mut Vec::new())?;
+        let key = self.key_rows(empty)?;
         if let Some(encoder) = &self.keys {
             encoder.plan(&Shape::Rows(key.0.schema)).await?;
         }
@@ -54,16 +71,47 @@ impl Packer {
     pub async fn pack(
         &self,
         batch: &Batch,
-        source: Option<&Messages>,
+        source: Provenance<'_>,
         partition_count: i32,
     ) -> Result<Packed<Outgoing>> {
         self.check_kind(batch.payload.shape().kind())?;
+        let Some(expressions) = &self.expressions else {
+            return self
+                .pack_with(batch, &Rows::with_capacity(Arc::default(), 0), source.messages, partition_count)
+                .await;
+        };
+        let computed =
+            expressions.evaluate(&batch.payload, &|column| source.column(column, &batch.origins)).await?;
+        if computed.records.len() + computed.rejects.len() != batch.origins.len() {
+            return Err(expressions.stage().breach("it gave no key or header for a record"));
+        }
+        let survivors = (!computed.rejects.is_empty()).then(|| batch.take(&computed.records));
+        let mut packed = self
+            .pack_with(
+                survivors.as_ref().unwrap_or(batch),
+                &computed.values,
+                source.messages,
+                partition_count,
+            )
+            .await?;
+        packed.rejects.iter_mut().for_each(|reject| reject.index = computed.records[reject.index as usize]);
+        packed.rejects.extend(computed.rejects);
+        Ok(packed)
+    }
+
+    async fn pack_with(
+        &self,
+        batch: &Batch,
+        computed: &Rows,
+        source: Option<&Messages>,
+        partition_count: i32,
+    ) -> Result<Packed<Outgoing>> {
         let count = batch.payload.len();
         let no_columns = Rows { schema: Arc::default(), len: count, columns: Vec::new() };
-        let rows = batch.payload.rows().unwrap_or(&no_columns);
+        let scope = Scope { rows: batch.payload.rows().unwrap_or(&no_columns), computed };
         let mut rejects = Vec::new();
-        let mut partitions = self.partitions(rows, partition_count, &mut rejects)?;
-        let (keys, headers) = (self.keys(rows, &mut rejects).await?, self.headers(rows)?);
+        let mut partitions = self.partitions(scope, partition_count, &mut rejects)?;
+        let (keys, headers) = (self.keys(scope, &mut rejects).await?, self.headers(scope)?);
         let mut messages = match &self.values {
             Some(encoder) => {
                 let Encoded { messages, origins, rejects: refused } =
@@ -100,19 +148,17 @@ impl Packer {
     }
 
     /// The key's columns, and the rows that they are of. Where a lone column is null, there is no key.
-    fn key_rows(&self, rows: &Rows) -> Result<(Rows, Vec<u32>)> {
-        let parts = self
-            .spec
-            .key
-            .iter()
-            .map(
-                |operand| {
-                    if self.keys.is_some() { evaluate(operand, rows) } else { evaluate_flat(operand, rows) }
-                },
-            )
-            .collect::<Result<Vec<_>>>()?;
+    fn key_rows(&self, scope: Scope<'_>) -> Result<(Rows, Vec<u32>)> {
+        let parts =
+            self.spec
+                .key
+                .iter()
+                .map(|operand| {
+                    if self.keys.is_some() { evaluate(operand, scope) } else { evaluate_flat(operand, scope) }
+                })
+                .collect::<Result<Vec<_>>>()?;
         let (mut fields, mut columns): (Vec<Field>, Vec<Column>) = parts.into_iter().unzip();
-        let mut keyed: Vec<u32> = (0..rows.len as u32).collect();
+        let mut keyed: Vec<u32> = (0..scope.rows.len as u32).collect();
         if let ([field], [column]) = (&mut fields[..], &mut columns[..])
             && field.nullable
         {
@@ -127,17 +173,17 @@ impl Packer {
         Ok((Rows { schema: Arc::new(schema), len: keyed.len(), columns }, keyed))
     }
 
-    async fn keys(&self, rows: &Rows, rejects: &mut Vec<Reject>) -> Result<Option<Column>> {
+    async fn keys(&self, scope: Scope<'_>, rejects: &mut Vec<Reject>) -> Result<Option<Column>> {
         if self.spec.key.is_empty() {
             return Ok(None);
         }
-        let (key_rows, keyed) = self.key_rows(rows)?;
+        let (key_rows, keyed) = self.key_rows(scope)?;
         let Some(encoder) = &self.keys else {
             let mut keys = Column::new(Messages::bytes_field());
             for row in 0..key_rows.len {
                 push_as_bytes(&mut keys, &key_rows.schema.fields[0], &key_rows.columns[0], row)?;
             }
-            return Ok(Some(spread(keys, &keyed, rows.len)));
+            return Ok(Some(spread(keys, &keyed, scope.rows.len)));
         };
         let encoded = encoder.messages(&Payload::Rows(key_rows)).await?;
         rejects.extend(
@@ -147,17 +193,18 @@ impl Packer {
                 .map(|reject| Reject { index: keyed[reject.index as usize], ..reject }),
         );
         let placed: Vec<u32> = encoded.origins.iter().map(|&index| keyed[index as usize]).collect();
-        Ok(Some(spread(encoded.messages.values, &placed, rows.len)))
+        Ok(Some(spread(encoded.messages.values, &placed, scope.rows.len)))
     }
 
-    fn headers(&self, rows: &Rows) -> Result<Option<Column>> {
+    fn headers(&self, scope: Scope<'_>) -> Result<Option<Column>> {
         if self.spec.headers.is_empty() {
             return Ok(None);
         }
-        let parts = self.spec.headers.iter().map(|(name, operand)| Ok((name, evaluate_flat(operand, rows)?)));
+        let parts =
+            self.spec.headers.iter().map(|(name, operand)| Ok((name, evaluate_flat(operand, scope)?)));
         let parts = parts.collect::<Result<Vec<_>>>()?;
         let mut headers = Column::new(Messages::headers_field());
-        for row in 0..rows.len {
+        for row in 0..scope.rows.len {
             for (name, (field, column)) in &parts {
                 headers.children[0].push_bytes(name.as_bytes());
                 push_as_bytes(&mut headers.children[1], field, column, row)?;
@@ -168,10 +215,15 @@ impl Packer {
         Ok(Some(headers))
     }
 
-    fn partitions(&self, rows: &Rows, count: i32, rejects: &mut Vec<Reject>) -> Result<Option<Vec<i32>>> {
+    fn partitions(
+        &self,
+        scope: Scope<'_>,
+        count: i32,
+        rejects: &mut Vec<Reject>,
+    ) -> Result<Option<Vec<i32>>> {
         use DataType::{Int8, Int16, Int32, Int64, Uint8, Uint16, Uint32, Uint64};
         let Partitioning::Column(operand) = &self.spec.partitioning else { return Ok(None) };
-        let (field, column) = evaluate(operand, rows)?;
+        let (field, column) = evaluate(operand, scope)?;
         if !matches!(field.data_type, Int8 | Int16 | Int32 | Int64 | Uint8 | Uint16 | Uint32 | Uint64) {
             let message = format!(
                 "a partition is a whole number, and this is {}; to partition by it, make it the `key`",
@@ -187,20 +239,28 @@ impl Packer {
             text.parse().ok().filter(|index| (0..count).contains(index)).unwrap_or_else(|| {
                 let reason = format!(
                     "{text} is not a partition of topic {}, which has 0 to {}",
-                    self.spec.topic,
+                    self.topic,
                     count - 1
                 );
                 rejects.push(Reject::new(row, reason).in_column(&field.name));
                 0
             })
         };
-        Ok(Some((0..rows.len).map(partition).collect()))
+        Ok(Some((0..scope.rows.len).map(partition).collect()))
     }
 }
 
-fn evaluate(operand: &Operand, rows: &Rows) -> Result<(Field, Column)> {
-    let text = &operand.text;
-    if operand.is_literal {
+fn evaluate(operand: &Operand, scope: Scope<'_>) -> Result<(Field, Column)> {
+    let (text, rows) = (&operand.text, scope.rows);
+    if let OperandKind::Expression(index) = operand.kind {
+        let (field, column) = scope
+            .computed
+            .fields()
+            .nth(index)
+            .ok_or_else(|| operand.place.error("the SQL transform gave no value for this"))?;
+        return Ok((field.clone(), column.clone()));
+    }
+    if let OperandKind::Literal = operand.kind {
         check_size(text.len().saturating_mul(rows.len))?;
         let repeated: Messages = std::iter::repeat_n(text, rows.len).collect();
         return Ok((Field::new("literal", DataType::Text), repeated.values));
@@ -218,8 +278,8 @@ fn evaluate(operand: &Operand, rows: &Rows) -> Result<(Field, Column)> {
 }
 
 /// For a key or a header that goes out as text.
-fn evaluate_flat(operand: &Operand, rows: &Rows) -> Result<(Field, Column)> {
-    let (field, column) = evaluate(operand, rows)?;
+fn evaluate_flat(operand: &Operand, scope: Scope<'_>) -> Result<(Field, Column)> {
+    let (field, column) = evaluate(operand, scope)?;
     if field.data_type.is_nested() {
         return Err(operand
             .place
