@@ -13,11 +13,24 @@ pub fn one_line(text: &str, max_chars: usize) -> String {
     }
 }
 
+/// JSON on one line, with the characters that [`printable`] escapes written as `\uXXXX`.
+pub fn printable_json(value: &serde_json::Value) -> String {
+    let spell = |character: char| match is_harmful(character) || matches!(character, '\u{2028}' | '\u{2029}')
+    {
+        true => format!("\\u{:04x}", u32::from(character)),
+        false => character.into(),
+    };
+    value.to_string().chars().map(spell).collect()
+}
+
+fn is_harmful(character: char) -> bool {
+    character.is_control() || matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
 fn escape(text: &str, keep: impl Fn(char) -> bool) -> String {
     let mut safe = String::with_capacity(text.len());
     for character in text.chars() {
-        let reorders = matches!(character, '\u{202a}'..='\u{202e}' | '\u{2066}'..='\u{2069}');
-        if (character.is_control() || reorders) && !keep(character) {
+        if is_harmful(character) && !keep(character) {
             safe.extend(character.escape_default());
         } else {
             safe.push(character);

@@ -1,12 +1,17 @@
 """Runs the binary under test."""
 
 import json
+import re
 import signal
 import subprocess
 from collections.abc import Callable
+from contextlib import closing
 from decimal import Decimal
+from http.client import HTTPConnection
 from pathlib import Path
 from typing import Any
+
+from prometheus_client.openmetrics.parser import text_string_to_metric_families
 
 from harness.system import PATIENCE, wait_until
 
@@ -74,6 +79,25 @@ class Run:
             return result
 
         wait_until(met, what, interval)
+
+    @property
+    def address(self) -> str:
+        """Where `--listen` serves, once the log has named it."""
+        pattern = re.compile(r"listening at http://([0-9.]+:\d+)")
+        self.until(lambda: pattern.search(self.stderr), "its server")
+        return str(pattern.findall(self.stderr)[0])
+
+    def get(self, path: str, method: str = "GET") -> tuple[int, str]:
+        with closing(HTTPConnection(self.address, timeout=PATIENCE)) as connection:
+            connection.request(method, path)
+            reply = connection.getresponse()
+            return reply.status, reply.read().decode()
+
+    def metric(self, name: str, **labels: str) -> float:
+        """The sum of the samples that have these labels, as Prometheus's own parser reads them."""
+        families = text_string_to_metric_families(self.get("/metrics")[1])
+        samples = [sample for family in families for sample in family.samples if sample.name == name]
+        return float(sum(sample.value for sample in samples if labels.items() <= sample.labels.items()))
 
     def stop(self) -> "Run":
         self.signal(signal.SIGTERM)

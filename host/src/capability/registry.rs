@@ -30,6 +30,9 @@ pub struct Registered {
     pub references: Vec<(String, String)>,
 }
 
+/// By id: all that the registry holds, for a run without the network.
+pub type GivenSchemas = HashMap<u32, Registered>;
+
 #[derive(Deserialize)]
 struct Stored {
     id: Option<u32>,
@@ -65,6 +68,7 @@ pub struct Registry {
     access: Access,
     /// Answers by request. `latest` is among them, so that all of a stage's instances agree on it.
     answers: Mutex<Answers>,
+    given: Option<Arc<GivenSchemas>>,
 }
 
 #[derive(Default)]
@@ -75,11 +79,16 @@ struct Answers {
 
 impl Registry {
     /// The first of `allow.hosts` is the registry.
-    pub fn new(mut allow: Allow, limits: Limits, access: Access) -> Option<Self> {
+    pub fn new(
+        mut allow: Allow,
+        limits: Limits,
+        access: Access,
+        given: Option<Arc<GivenSchemas>>,
+    ) -> Option<Self> {
         let base = allow.hosts.first()?.clone();
         // Subjects are escaped here, so the guard on paths would only refuse odd but honest names.
         allow.hosts[0].set_path("");
-        Some(Self { base, http: Http::new(allow, limits, access), access, answers: Mutex::default() })
+        Some(Self { base, http: Http::new(allow, limits, access), access, answers: Mutex::default(), given })
     }
 
     /// Whether anything answers at the address, and takes the credentials.
@@ -94,6 +103,9 @@ impl Registry {
     }
 
     pub async fn by_id(&self, id: u32) -> Reply<Option<Registered>> {
+        if let Some(given) = &self.given {
+            return Ok(given.get(&id).cloned());
+        }
         match self.ask(&["schemas", "ids", &id.to_string()], Vec::new()).await? {
             Some(stored) => self.with_references(id, stored).await.map(Some),
             None => Ok(None),

@@ -3,10 +3,12 @@
 use std::fmt;
 use std::io::{self, IsTerminal, Write};
 use std::sync::Arc;
-use std::time::Duration;
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::time::{Duration, SystemTime};
 
 use indicatif::{HumanCount, ProgressBar, ProgressStyle};
 use parking_lot::Mutex;
+use serde_json::json;
 use tokio_util::task::AbortOnDropHandle;
 use tracing::field::{Field, Visit};
 use tracing::{Event, Level, Subscriber};
@@ -15,15 +17,33 @@ use tracing_subscriber::layer::{Context, Layer, SubscriberExt};
 use tracing_subscriber::util::SubscriberInitExt;
 
 use crate::flow::Tally;
-use crate::terminal::printable;
-use crate::{Error, Result};
+use crate::terminal::{printable, printable_json};
+use crate::{Error, Result, Summary};
 
 /// The bar that is showing, which must make way for each line.
 static BAR: Mutex<Option<ProgressBar>> = Mutex::new(None);
 
-pub fn start_logging(verbose: bool) {
-    let ours = Targets::new().with_target("cofferdam", if verbose { Level::DEBUG } else { Level::INFO });
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+pub enum LogFormat {
+    Text,
+    /// One object a line
+    Json,
+}
+
+static IS_JSON: AtomicBool = AtomicBool::new(false);
+
+pub fn start_logging(level: Level, format: LogFormat) {
+    IS_JSON.store(format == LogFormat::Json, Ordering::Relaxed);
+    let ours = Targets::new().with_target("cofferdam", level);
     tracing_subscriber::registry().with(Lines).with(ours).init();
+}
+
+pub fn log_summary(summary: &Summary) {
+    let text = summary.to_string();
+    match IS_JSON.load(Ordering::Relaxed) {
+        true => write_json(Level::INFO, text.lines().next().unwrap_or_default(), Some(summary)),
+        false => tracing::info!("{text}"),
+    }
 }
 
 struct Lines;
@@ -36,17 +56,35 @@ impl<S: Subscriber> Layer<S> for Lines {
                 self.0 += &format!("{value:?}");
             }
         }
-        let mut line = Message(match *event.metadata().level() {
-            Level::ERROR => "error: ".into(),
-            Level::WARN => "warning: ".into(),
-            _ => String::new(),
-        });
-        event.record(&mut line);
-        // If standard error is closed there is nowhere to say so, and the data must still flow.
-        let write = || drop(io::stderr().write_all((printable(&line.0) + "\n").as_bytes()));
-        let bar = BAR.lock().clone();
-        bar.map_or_else(write, |bar| bar.suspend(write));
+        let mut message = Message(String::new());
+        event.record(&mut message);
+        match *event.metadata().level() {
+            level if IS_JSON.load(Ordering::Relaxed) => write_json(level, &message.0, None),
+            Level::ERROR => write_line(printable(&format!("error: {}", message.0))),
+            Level::WARN => write_line(printable(&format!("warning: {}", message.0))),
+            _ => write_line(printable(&message.0)),
+        }
     }
+}
+
+fn write_json(level: Level, message: &str, summary: Option<&Summary>) {
+    let mut line = json!({
+        "time": humantime::format_rfc3339_millis(SystemTime::now()).to_string(),
+        "level": level.as_str().to_lowercase(),
+        "message": message,
+    });
+    if let Some(summary) = summary {
+        line["summary"] = json!(summary);
+    }
+    write_line(printable_json(&line));
+}
+
+fn write_line(line: String) {
+    let line = line + "\n";
+    // If standard error is closed there is nowhere to say so, and the data must still flow.
+    let write = || drop(io::stderr().write_all(line.as_bytes()));
+    let bar = BAR.lock().clone();
+    bar.map_or_else(write, |bar| bar.suspend(write));
 }
 
 /// Shows while it lives, if standard error is a terminal.
@@ -56,7 +94,7 @@ pub struct Progress {
 
 impl Progress {
     pub fn show(tally: Arc<Tally>) -> Option<Self> {
-        if !io::stderr().is_terminal() {
+        if !io::stderr().is_terminal() || IS_JSON.load(Ordering::Relaxed) {
             return None;
         }
         let (bar, template) = match tally.bytes_expected.get() {

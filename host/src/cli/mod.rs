@@ -3,15 +3,19 @@
 mod cat;
 mod connector;
 mod console;
+mod positions;
 mod run;
 mod shred;
+mod test;
 
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
 use clap::{Args, Parser, Subcommand};
+use tracing::Level;
 
+use self::console::LogFormat;
 use self::run::Report;
 use crate::{EarlierOutput, Engine, Error, Pipeline, PipelineSpec, Result, RunOptions};
 
@@ -35,6 +39,9 @@ struct Cli {
     /// Log more, such as every skipped record
     #[arg(long, short, global = true)]
     verbose: bool,
+    /// How to write the log and the summary on standard error
+    #[arg(long, global = true, value_name = "FORMAT", default_value = "text", env = "COFFERDAM_LOG_FORMAT")]
+    log_format: LogFormat,
 }
 
 #[derive(Subcommand)]
@@ -48,6 +55,15 @@ enum Command {
         #[arg(long)]
         connect: bool,
     },
+    /// Run the tests written beside a pipeline, in NAME.test.yaml, without the network
+    Test {
+        /// Pipeline files, or their test files
+        #[arg(required = true)]
+        files: Vec<PathBuf>,
+    },
+    /// Show or move a pipeline's positions, wherever they are stored
+    #[command(subcommand)]
+    Positions(positions::Command),
     /// Print Avro files as JSON Lines
     Cat {
         /// Files, globs, folders of .avro files, or - for standard input
@@ -85,11 +101,20 @@ struct RunArgs {
     /// Also write the closing summary to this file, as JSON
     #[arg(long, value_name = "PATH")]
     summary_json: Option<PathBuf>,
+    /// Serve /metrics, /healthz and /readyz at this HOST:PORT
+    #[arg(long, value_name = "ADDR")]
+    listen: Option<String>,
 }
 
 pub fn main() -> ExitCode {
     let cli = Cli::parse();
-    console::start_logging(cli.verbose);
+    let level = match cli.command {
+        _ if cli.verbose => Level::DEBUG,
+        // The rejects that a test expects are no cause for a warning, and it reports the others itself.
+        Command::Test { .. } => Level::ERROR,
+        _ => Level::INFO,
+    };
+    console::start_logging(level, cli.log_format);
     let mut options = RunOptions { connector_dirs: cli.connector_dir, ..RunOptions::default() };
     let threads = match &cli.command {
         Command::Run(args) => args.threads,
@@ -129,7 +154,12 @@ async fn execute(command: Command, mut options: RunOptions) -> Result<u8> {
             options.until_end = args.until_end;
             options.preview = args.preview.map(|rows| rows as usize);
             options.from_start = earlier_output(&args)?;
-            let report = Report { summary: options.preview.is_none(), json: args.summary_json, advice: None };
+            let report = Report {
+                summary: options.preview.is_none(),
+                json: args.summary_json,
+                listen: args.listen,
+                advice: None,
+            };
             run::run(engine()?, PipelineSpec::load(&args.file), &options, &report).await
         }
         Command::Check { file, connect } => {
@@ -137,13 +167,16 @@ async fn execute(command: Command, mut options: RunOptions) -> Result<u8> {
             let rows = types.into_iter().map(|line| vec![line.stage, line.payload]);
             console::print(&console::table(rows.collect())).map(|()| 0)
         }
+        Command::Test { files } => test::test(engine()?, &files, &options).await,
+        Command::Positions(command) => positions::execute(command).await.map(|()| 0),
         Command::Cat { paths } => cat::cat(engine()?, &paths, &options).await,
         Command::Shred(args) if args.print_pipeline => console::print(&args.pipeline(true)?).map(|()| 0),
         Command::Shred(args) => {
             let spec = args.pipeline(false).and_then(|text| PipelineSpec::from_text("shred", text));
             let advice =
                 Some("To set options, add `--print-pipeline`, save what it prints, and use `cofferdam run`.");
-            run::run(engine()?, spec, &options, &Report { summary: true, json: None, advice }).await
+            run::run(engine()?, spec, &options, &Report { summary: true, json: None, listen: None, advice })
+                .await
         }
         Command::Connector(command) => {
             connector::show(engine()?, command, &options.connector_dirs).await.map(|()| 0)

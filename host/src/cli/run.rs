@@ -7,8 +7,9 @@ use std::sync::Arc;
 use tokio::signal::unix::{SignalKind, signal};
 use tokio_util::task::AbortOnDropHandle;
 
-use super::console::Progress;
+use super::console::{self, Progress};
 use super::{FAILED, REFUSED};
+use crate::observe::{self, Watched};
 use crate::spec::{SinkKind, SourceSpec};
 use crate::{Control, Engine, Error, Pipeline, PipelineSpec, Result, RunOptions, Status, Summary};
 
@@ -16,6 +17,8 @@ pub struct Report {
     /// Whether to print the closing summary.
     pub summary: bool,
     pub json: Option<PathBuf>,
+    /// Where to serve metrics and probes.
+    pub listen: Option<String>,
     /// Follows an error about a record.
     pub advice: Option<&'static str>,
 }
@@ -33,10 +36,11 @@ pub async fn run(
         .map(|path| Ok::<_, Error>((path, std::fs::File::create(path).map_err(Error::io("create", path))?)));
     let json = json.transpose()?;
     let name = spec.as_ref().map(|spec| spec.name.clone()).unwrap_or_default();
-    let summary =
-        prepare_and_run(engine, spec, options).await.unwrap_or_else(|error| Summary::refused(name, error));
+    let summary = prepare_and_run(engine, spec, options, report)
+        .await
+        .unwrap_or_else(|error| Summary::refused(name, error));
     if report.summary && summary.status != Status::Refused {
-        tracing::info!("{summary}");
+        console::log_summary(&summary);
     }
     if let Some(error) = &summary.error {
         let advice = report.advice.filter(|_| matches!(error, Error::Rejected(_) | Error::At { .. }));
@@ -61,15 +65,22 @@ async fn prepare_and_run(
     engine: Arc<Engine>,
     spec: Result<PipelineSpec>,
     options: &RunOptions,
+    report: &Report,
 ) -> Result<Summary> {
     let (spec, control) = (spec?, Control::default());
     let _signals = listen_for_signals(control.clone())?;
+    let watched =
+        Arc::new(Watched { name: spec.name.clone(), control: control.clone(), ..Watched::default() });
+    if let Some(address) = &report.listen {
+        tracing::info!("listening at http://{}", observe::listen(address, watched.clone())?);
+    }
     let prints = options.preview.is_some()
         || spec.sinks.iter().any(|sink| matches!(sink.kind, SinkKind::Stdout { .. }));
     let cannot_resume =
         !prints && matches!(&spec.source, SourceSpec::File(file) if !file.remember && file.path != "-");
     let prepared = control.stop.run_until_cancelled(Pipeline::prepare(engine, spec, options)).await;
     let pipeline = prepared.ok_or_else(|| Error::Refused("stopped before any data moved".into()))??;
+    watched.tally.get_or_init(|| pipeline.tally());
     // Rows on the same terminal would tear the bar.
     let _progress = (!prints || !std::io::stdout().is_terminal()).then(|| Progress::show(pipeline.tally()));
     let mut summary = pipeline.run(&control).await;

@@ -76,7 +76,8 @@ impl CommitLog {
     /// Whether it holds positions of files that were read with another `decode` or `transform`.
     pub async fn recipe_changed(&self) -> bool {
         let State { record, .. } = &*self.state.lock().await;
-        record.has_files() && record.recipe != self.recipe
+        // `positions set` can store a file's position before any run has stored a recipe.
+        record.has_files() && record.recipe.is_some() && record.recipe != self.recipe
     }
 
     pub async fn has_files(&self) -> bool {
@@ -200,6 +201,23 @@ impl CommitLog {
                     );
                 }
                 return self.store.delete_all(obsolete).await;
+            }
+        }
+        Err(self.stuck())
+    }
+
+    /// Sets these positions, whatever they were, and keeps the others. It raises the epoch, so that no writer
+    /// from before can commit.
+    pub async fn force(&self, positions: &Positions) -> Result<()> {
+        let state = &mut *self.state.lock().await;
+        self.sync(state).await?;
+        for _ in 0..MAX_ATTEMPTS {
+            let (epoch, recipe) = (state.record.epoch + 1, state.record.recipe.clone());
+            let mut next = Record { epoch, recipe, ..self.successor(state) };
+            next.positions.extend(positions.clone());
+            self.propose(state, &next).await?;
+            if state.record == next {
+                return Ok(());
             }
         }
         Err(self.stuck())

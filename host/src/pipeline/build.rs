@@ -49,7 +49,8 @@ impl Stages {
         catalog.check_shadows()?;
         let tally = Arc::new(tally(spec));
         let retry = Retry { outages: Some(tally.outages.clone()), ..spec.retry.clone() };
-        let sandbox = Sandbox::new(engine, catalog, access, options.threads, tally.stages.clone());
+        let mut sandbox = Sandbox::new(engine, catalog, access, options.threads, tally.stages.clone());
+        sandbox.given_schemas = options.stand_ins.as_ref().map(|stand_ins| stand_ins.schemas.clone());
         let decoder = match &spec.decode {
             Some(stage) => Some(Arc::new(sandbox.open(stage, Role::Decoder, None, Decoder::open).await?)),
             None => None,
@@ -65,6 +66,7 @@ impl Stages {
             source: spec.source.clone(),
             preview: options.preview,
             until_end: options.until_end,
+            kept: options.stand_ins.as_ref().map(|stand_ins| stand_ins.kept.clone()),
         });
 
         let mut dead_letters = Vec::new();

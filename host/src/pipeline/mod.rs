@@ -10,6 +10,7 @@ mod lanes;
 mod open;
 mod outlets;
 mod process;
+mod rehearse;
 mod route;
 mod run;
 mod steps;
@@ -19,11 +20,14 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 pub use fit::StageType;
+pub(crate) use open::{lock, own_log};
+pub(crate) use rehearse::{Input, Rehearsed};
 pub use run::Control;
 pub use summary::{SinkSummary, Status, Summary};
 
 use self::build::Stages;
 use self::open::Opened;
+use self::rehearse::StandIns;
 use crate::Result;
 use crate::capability::Access;
 use crate::flow::Tally;
@@ -43,6 +47,7 @@ pub struct RunOptions {
     pub preview: Option<usize>,
     /// Read everything again.
     pub from_start: Option<EarlierOutput>,
+    pub(crate) stand_ins: Option<StandIns>,
 }
 
 /// What becomes of a pipeline's earlier output when it reads everything again.
@@ -55,7 +60,14 @@ pub enum EarlierOutput {
 impl Default for RunOptions {
     fn default() -> Self {
         let threads = std::thread::available_parallelism().map_or(1, usize::from);
-        Self { threads, connector_dirs: Vec::new(), until_end: false, preview: None, from_start: None }
+        Self {
+            threads,
+            connector_dirs: Vec::new(),
+            until_end: false,
+            preview: None,
+            from_start: None,
+            stand_ins: None,
+        }
     }
 }
 

@@ -24,6 +24,12 @@ pub struct Opened {
     _lock: Option<File>,
 }
 
+impl Opened {
+    pub fn without_state(source: Arc<dyn Source>) -> Self {
+        Self { source, can_rejoin: false, _lock: None }
+    }
+}
+
 /// What can be settled before any service is contacted.
 pub struct Claim {
     files: Vec<Listed>,
@@ -71,7 +77,7 @@ pub fn claim(spec: &PipelineSpec, options: &RunOptions) -> Result<Claim> {
 }
 
 /// The system lets go of it however the process ends.
-fn lock(spec: &PipelineSpec) -> Result<File> {
+pub fn lock(spec: &PipelineSpec) -> Result<File> {
     fs::create_dir_all(&spec.state_dir).map_err(Error::io("create the `state_dir`", &spec.state_dir))?;
     let path = spec.state_dir.join(format!("{}.lock", CommitLog::escape(&[&spec.name])));
     let file = File::create(&path).map_err(Error::io("create", &path))?;
@@ -134,6 +140,14 @@ async fn open_logs(
     Ok(())
 }
 
+/// Where files' positions are stored for the sinks that store none, if there are such sinks.
+pub fn own_log(spec: &PipelineSpec, source: &FileSpec, recipe: Option<String>) -> Option<Arc<CommitLog>> {
+    let is_needed =
+        source.remember && !spec.sinks.iter().all(prints) && !spec.sinks.iter().all(stores_positions);
+    let store = Arc::new(LocalStore::new(spec.state_dir.clone()));
+    is_needed.then(|| Arc::new(CommitLog::new(store, &[&spec.name], recipe)))
+}
+
 async fn open_files(
     spec: &PipelineSpec,
     source: &FileSpec,
@@ -141,11 +155,7 @@ async fn open_files(
     stages: &Stages,
     files: Vec<Listed>,
 ) -> Result<FileSource> {
-    let needs_own =
-        source.remember && !spec.sinks.iter().all(prints) && !spec.sinks.iter().all(stores_positions);
-    let store = Arc::new(LocalStore::new(spec.state_dir.clone()));
-    let own_log =
-        needs_own.then(|| Arc::new(CommitLog::new(store, &[&spec.name], Some(stages.recipe.clone()))));
+    let own_log = own_log(spec, source, Some(stages.recipe.clone()));
     // The source's own goes first: a sink without a position would take it over.
     let logs: Vec<_> = own_log.iter().cloned().chain(stages.commit_logs().await).collect();
     let (resumes, mut has_read_before) = (source.remember && options.from_start.is_none(), false);

@@ -14,6 +14,7 @@ use crate::retry::Retry;
 use crate::sandbox::{Encoder, Expressions, GuestSink, Role, Sandbox};
 use crate::spec::{KafkaSinkSpec, MessageSpec, SinkKind, SinkSpec, SourceSpec, StageSpec};
 use crate::transport::kafka::KafkaSink;
+use crate::transport::memory::{Kept, MemorySink};
 use crate::transport::numbered_files::NumberedFiles;
 use crate::transport::outgoing::Packer;
 use crate::transport::stdout::{Output, StdoutSink};
@@ -26,6 +27,8 @@ pub struct Workshop {
     pub source: SourceSpec,
     pub preview: Option<usize>,
     pub until_end: bool,
+    /// Under `cofferdam test`, every sink only keeps what it gets, here.
+    pub kept: Option<Arc<Kept>>,
 }
 
 pub struct OutletBuilder<'a> {
@@ -40,6 +43,9 @@ impl OutletBuilder<'_> {
     /// `log` is for a sink that stores positions.
     pub async fn build(&self, log: Option<Arc<CommitLog>>) -> Result<Arc<dyn Outlet>> {
         let (sink, retry) = (self.sink, self.workshop.retry.clone());
+        if let Some(kept) = self.workshop.kept.clone() {
+            return Ok(self.route(MemorySink { name: sink.name.clone(), kept }));
+        }
         Ok(match &sink.kind {
             SinkKind::Stdout { encode } => {
                 let output = match encode {

@@ -26,4 +26,4 @@ pub use expressions::Expressions;
 pub use sink::GuestSink;
 pub use stage::{Sandbox, Stage};
 pub use transform::{SourceColumns, Transform};
-pub use usage::Usages;
+pub use usage::{StageName, Usage, Usages};

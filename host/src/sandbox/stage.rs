@@ -16,7 +16,7 @@ use super::{Catalog, Connector, Engine, Manifest, Role, convert};
 use crate::capability::Access;
 use crate::capability::http::Http;
 use crate::capability::log::{Log, MAX_LINE_CHARS};
-use crate::capability::registry::Registry;
+use crate::capability::registry::{GivenSchemas, Registry};
 use crate::capability::schemas::Schemas;
 use crate::error::Fault;
 use crate::retry::Retry;
@@ -34,6 +34,8 @@ pub struct Sandbox {
     /// How many instances of a stage that only computes can be busy at once.
     threads: usize,
     usages: Arc<Usages>,
+    /// Where they are set, they take the place of every registry.
+    pub given_schemas: Option<Arc<GivenSchemas>>,
 }
 
 impl Sandbox {
@@ -52,6 +54,7 @@ impl Sandbox {
             access,
             threads,
             usages,
+            given_schemas: None,
         }
     }
 
@@ -92,7 +95,8 @@ impl Sandbox {
             schemas: self.schemas.clone(),
             log: Log::new(label.clone()),
             http: Http::new(http, spec.limits, self.access),
-            registry: registry.and_then(|allow| Registry::new(allow, spec.limits, self.access)),
+            registry: registry
+                .and_then(|allow| Registry::new(allow, spec.limits, self.access, self.given_schemas.clone())),
             usage: self.usages.of(StageName {
                 role,
                 connector: name.clone(),

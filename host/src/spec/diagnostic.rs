@@ -16,6 +16,8 @@ pub struct Document {
     pub folder: PathBuf,
     /// The host wrote it from a command line, so its lines would mean nothing to the user.
     pub generated: bool,
+    /// For `${NAME}`, before the environment.
+    pub variables: Vec<(String, String)>,
 }
 
 #[derive(Clone)]

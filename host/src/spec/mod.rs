@@ -22,7 +22,7 @@ pub use access::{Allow, Auth, Limits};
 pub use diagnostic::{Diagnostic, nearest, suggest};
 pub use kafka::{Cluster, KafkaSinkSpec, KafkaSourceSpec};
 pub use messages::{MessageSpec, Operand, OperandKind, Partitioning};
-pub use node::{Key, Node};
+pub use node::{Key, Node, Read, Table, Value};
 pub use on_error::OnError;
 pub use options::Options;
 pub use sink::{BatchSpec, SinkKind, SinkSpec};
@@ -31,7 +31,6 @@ pub use stage::StageSpec;
 pub use topics::{MAX_TOPICS, TopicPattern};
 
 use self::diagnostic::Document;
-use self::node::{Read, Value};
 use self::topics::Placeholders;
 use crate::retry::Retry;
 use crate::{Error, Result};
@@ -67,22 +66,32 @@ pub struct PinnedConnector {
 
 impl PipelineSpec {
     pub fn load(path: &Path) -> Result<Self> {
-        let text = decode_text(read_at_most(path, MAX_FILE_BYTES)?).ok_or_else(|| {
-            Error::Refused(format!("{} is not UTF-8 text; save it as UTF-8", path.display()))
-        })?;
-        let folder = path.parent().unwrap_or(Path::new("")).to_owned();
+        Self::load_with(path, Vec::new())
+    }
+
+    /// `variables` count before the environment's.
+    pub(crate) fn load_with(path: &Path, variables: Vec<(String, String)>) -> Result<Self> {
         let stem = path.file_stem().unwrap_or_default().to_string_lossy();
-        Self::parse(Document { name: path.display().to_string(), text, folder, generated: false }, &stem)
+        Self::parse(Document { variables, ..read_document(path)? }, &stem)
     }
 
     /// A pipeline that a program wrote. Its relative paths start at the current folder.
     pub fn from_text(name: &str, text: String) -> Result<Self> {
-        Self::parse(Document { name: name.to_owned(), text, folder: PathBuf::new(), generated: true }, name)
+        Self::parse(
+            Document {
+                name: name.to_owned(),
+                text,
+                folder: PathBuf::new(),
+                generated: true,
+                variables: Vec::new(),
+            },
+            name,
+        )
     }
 
     fn parse(document: Document, default_name: &str) -> Result<Self> {
         let folder = document.folder.clone();
-        let root = yaml::parse(&Arc::new(document))?;
+        let root = yaml::parse(&Arc::new(document), "`source` and `sinks`")?;
         let table = root.table(&[
             "name",
             "source",
@@ -167,6 +176,18 @@ fn read_connectors(node: &Node) -> Read<Vec<PinnedConnector>> {
         Ok(PinnedConnector { name: name.clone(), path, sha256 })
     };
     node.entries()?.iter().map(read).collect()
+}
+
+/// Another file in the same language. `needs` names its required keys.
+pub(crate) fn load_yaml(path: &Path, needs: &str) -> Result<Node> {
+    Ok(yaml::parse(&Arc::new(read_document(path)?), needs)?)
+}
+
+fn read_document(path: &Path) -> Result<Document> {
+    let text = decode_text(read_at_most(path, MAX_FILE_BYTES)?)
+        .ok_or_else(|| Error::Refused(format!("{} is not UTF-8 text; save it as UTF-8", path.display())))?;
+    let folder = path.parent().unwrap_or(Path::new("")).to_owned();
+    Ok(Document { name: path.display().to_string(), text, folder, generated: false, variables: Vec::new() })
 }
 
 /// Reads a file whole, unless it is larger than any file of its kind should be.

@@ -1,7 +1,9 @@
 //! A value's text, with `${...}` replaced. This happens after parsing, so a value can never add keys.
 
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
+
+use super::diagnostic::Document;
 
 #[derive(Debug, Clone)]
 pub struct Scalar {
@@ -62,7 +64,7 @@ impl Secret {
 
 impl Scalar {
     /// `$${` stands for a literal `${`.
-    pub fn parse(mut text: &str, unquoted: bool, folder: &Path) -> Result<Self, String> {
+    pub fn parse(mut text: &str, unquoted: bool, document: &Document) -> Result<Self, String> {
         let (mut parts, mut replaced) = (Vec::new(), false);
         while let Some((before, after)) = text.split_once("${") {
             if let Some(before) = before.strip_suffix('$') {
@@ -73,7 +75,7 @@ impl Scalar {
             let (reference, rest) = after
                 .split_once('}')
                 .ok_or("`${` has no closing `}`; inside { } or [ ], put the value in quotes")?;
-            parts.extend([Part::Text(before.to_owned()), replacement(reference, folder)?]);
+            parts.extend([Part::Text(before.to_owned()), replacement(reference, document)?]);
             (text, replaced) = (rest, true);
         }
         parts.push(Part::Text(text.to_owned()));
@@ -81,18 +83,19 @@ impl Scalar {
     }
 }
 
-fn replacement(reference: &str, folder: &Path) -> Result<Part, String> {
+fn replacement(reference: &str, document: &Document) -> Result<Part, String> {
     let (name, default) = match reference.split_once(":-") {
         Some((name, default)) => (name, Some(default)),
         None => (reference, None),
     };
     if let Some(path) = name.strip_prefix("file:") {
-        return Ok(Part::File(folder.join(path)));
+        return Ok(Part::File(document.folder.join(path)));
     }
     if name.is_empty() || !name.chars().all(|letter| letter.is_ascii_alphanumeric() || letter == '_') {
         return Err("expected `${VARIABLE}`, `${VARIABLE:-default}` or `${file:PATH}`; write `$${` for a literal `${`".into());
     }
-    match (std::env::var(name), default) {
+    let given = document.variables.iter().find(|(given, _)| given == name).map(|(_, value)| value.clone());
+    match (given.map_or_else(|| std::env::var(name), Ok), default) {
         (Err(std::env::VarError::NotUnicode(_)), _) => {
             Err(format!("the environment variable {name} is not UTF-8"))
         }

@@ -13,14 +13,14 @@ const MAX_DEPTH: usize = 32;
 /// Aliases can multiply a small file, so what they expand to is counted: one for each node and byte.
 const MAX_WEIGHT: usize = 4 << 20;
 
-pub fn parse(document: &Arc<Document>) -> Result<Node, Diagnostic> {
+pub fn parse(document: &Arc<Document>, needs: &str) -> Result<Node, Diagnostic> {
     let events = Parser::new_from_str(&document.text);
     let mut reader = Reader { document, events, anchors: HashMap::new(), weight: 0 };
     let mut root = None;
     loop {
         match reader.next()? {
             (Event::StreamEnd, place) => {
-                return root.ok_or_else(|| place.error("the file is empty; it needs `source` and `sinks`"));
+                return root.ok_or_else(|| place.error(format!("the file is empty; it needs {needs}")));
             }
             (Event::StreamStart | Event::DocumentStart(_) | Event::DocumentEnd, _) => {}
             (event, place) => match (reader.node(event, place, 0)?, &root) {
@@ -86,8 +86,7 @@ impl<'a> Reader<'a> {
                 let value = match &*text {
                     "" | "~" | "null" | "Null" | "NULL" if unquoted => Value::Null,
                     text => Value::Scalar(
-                        Scalar::parse(text, unquoted, &self.document.folder)
-                            .map_err(|why| place.error(why))?,
+                        Scalar::parse(text, unquoted, self.document).map_err(|why| place.error(why))?,
                     ),
                 };
                 (value, anchor)

@@ -2,6 +2,7 @@
 
 pub mod file;
 pub mod kafka;
+pub mod memory;
 pub mod numbered_files;
 pub mod outgoing;
 pub mod stdout;

@@ -20,6 +20,7 @@ pub use self::framer::Framing;
 use self::input::Input;
 pub use self::listing::{Listed, list};
 use self::resume::Due;
+pub use self::resume::{mark, still_holds};
 use crate::flow::{Feed, FileMark, Lease, Partition, Position, Source, Span, Tally, Unit};
 use crate::lake::{CommitLog, Positions};
 use crate::spec::FileSpec;

@@ -114,7 +114,7 @@ impl<'a> Comparison<'a> {
 }
 
 /// Whether the file starts with the bytes that were read, and if it was finished, has no more.
-async fn still_holds(file: &Listed, mark: &FileMark) -> Result<bool> {
+pub async fn still_holds(file: &Listed, mark: &FileMark) -> Result<bool> {
     if mark.stamp.is_some() && mark.stamp == file.stamp {
         return Ok(true);
     }
@@ -129,4 +129,16 @@ async fn still_holds(file: &Listed, mark: &FileMark) -> Result<bool> {
         hasher.write(&buffer);
     }
     Ok(digest(&hasher) == mark.digest && !(mark.finished && input.fill(&mut buffer, 1).await? > 0))
+}
+
+/// A mark that covers all that the file holds now.
+pub async fn mark(file: &Listed, finished: bool) -> Result<FileMark> {
+    let mut input = Input::open(file, Arc::default()).await?;
+    let (mut hasher, mut buffer, mut bytes) = (XxHash3_128::new(), BytesMut::new(), 0);
+    while let read @ 1.. = input.fill(&mut buffer, super::MAX_CHUNK_BYTES).await? {
+        hasher.write(&buffer);
+        bytes += read as u64;
+        buffer.clear();
+    }
+    Ok(FileMark { bytes, digest: digest(&hasher), finished, stamp: input.check_unchanged()? })
 }

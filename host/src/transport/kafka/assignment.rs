@@ -170,7 +170,7 @@ impl KafkaSource {
     }
 }
 
-fn read_commit(offset: Offset, note: &str) -> Option<Position> {
+pub(super) fn read_commit(offset: Offset, note: &str) -> Option<Position> {
     let Offset::Offset(offset) = offset else { return None };
     // Other tools commit without a note, or with their own.
     let identity = serde_json::from_str::<CommitNote>(note).ok().and_then(|note| note.topic_id);

@@ -5,6 +5,7 @@ mod backlog;
 mod client;
 mod events;
 mod gather;
+mod positions;
 mod producer;
 mod session;
 mod sink;
@@ -12,5 +13,6 @@ mod source;
 mod survey;
 mod topic_id;
 
+pub use positions::KafkaGroup;
 pub use sink::KafkaSink;
 pub use source::{KafkaSource, Reading};
