@@ -10,10 +10,11 @@ use crate::{Error, Result};
 
 const MAX_COMPONENT_BYTES: u64 = 128 << 20;
 
-const BUILT_IN: [(&str, &[u8]); 3] = [
+const BUILT_IN: [(&str, &[u8]); 4] = [
     ("avro", include_bytes!("../../builtin/avro.wasm")),
     ("fixed_width", include_bytes!("../../builtin/fixed_width.wasm")),
     ("json", include_bytes!("../../builtin/json.wasm")),
+    ("sql", include_bytes!("../../builtin/sql.wasm")),
 ];
 
 #[derive(Debug, Clone)]
