@@ -35,6 +35,8 @@ class Fault:
     on: str = "^INSERT"
     after: int = 0
     times: int | None = 1
+    # Having struck once, it strikes only inserts with that deduplication token.
+    same_token: bool = False
     delay: float = 0.0
     executes: bool = False
     hangs_up: bool = False
@@ -192,6 +194,11 @@ class ClickHouse:
     def requests(self) -> list[Request]:
         """Those that have been answered, over restarts too."""
         return [Request(**json.loads(line)) for line in self._requests.read_text().split("\n")[:-1]]
+
+    @property
+    def held(self) -> int:
+        """How many requests a fault is delaying at this moment."""
+        return int(self._order(held=True))
 
     @property
     def inserts(self) -> list[Request]:

@@ -107,6 +107,8 @@ class Front(ThreadingHTTPServer):
         self._anchor = connect(str(folder / "data"))
         self._lock = threading.Lock()
         self._faults: list[Fault] = []
+        self._struck: dict[int, str | None] = {}
+        self.held: set[int] = set()
         self.credentials: list[str] | None = None
         super().__init__((LOOPBACK, port), _Handler)
         if certificate:
@@ -120,14 +122,17 @@ class Front(ThreadingHTTPServer):
                 self.credentials = order["credentials"]
             if "faults" in order:
                 self._faults = [Fault(**fault) for fault in order["faults"]]
+                self._struck.clear()
 
-    def fault_for(self, query: str) -> Fault | None:
+    def fault_for(self, query: str, token: str | None) -> Fault | None:
         with self._lock:
-            for fault in self._faults:
+            for number, fault in enumerate(self._faults):
                 if fault.times == 0 or not re.search(fault.on, query):
                     continue
                 if fault.after > 0:
                     fault.after -= 1
+                    continue
+                if fault.same_token and self._struck.setdefault(number, token) != token:
                     continue
                 if fault.times is not None:
                     fault.times -= 1
@@ -201,6 +206,9 @@ class _Handler(BaseHTTPRequestHandler):
 
     def _control(self, order: dict[str, Any]) -> None:
         self.server.control(order)
+        if "held" in order:
+            self._reply(200, str(len(self.server.held)).encode())
+            return
         try:
             sql = order.get("sql")
             self._reply(200, self.server.execute(sql, None, order["parameters"], False) if sql else b"")
@@ -216,8 +224,10 @@ class _Handler(BaseHTTPRequestHandler):
                 plain = _unpack_frames(plain)
             statement, data = _split(query.encode() + b"\n" + plain if query else plain)
             query = statement.replace("\0", "")
-            if fault := self.server.fault_for(query):
+            if fault := self.server.fault_for(query, parameters.get("insert_deduplication_token")):
+                self.server.held.add(threading.get_ident())
                 time.sleep(fault.delay)
+                self.server.held.remove(threading.get_ident())
             if fault is None or fault.executes:
                 self._authenticate(parameters)
                 answer = self.server.execute(statement, data, parameters, self.command == "GET")

@@ -1,0 +1,171 @@
+//! The rows of a write that share their columns: kept compressed, sent, and halved if the server refuses them.
+
+use std::ops::Range;
+use std::rc::Rc;
+
+use cofferdam_sdk::{Error, Reject, Result, Rows};
+
+use crate::native::cut;
+use crate::options::Compression;
+use crate::plan::Plan;
+use crate::reply::{Cause, Failure};
+use crate::server::{Insertion, Server};
+use crate::sql::identifier;
+use crate::table::Table;
+
+/// Smaller blocks wait for each other, so that compression removes their repeated headers.
+const MIN_PIECE_BYTES: usize = 64 << 10;
+/// Half of the default `limits.max_request`.
+const MAX_REQUEST_BYTES: usize = 32 << 20;
+/// Each row that the server refuses costs up to two requests for each halving.
+const MAX_REFUSED_ROWS: usize = 1000;
+
+pub struct Insert {
+    plan: Rc<Plan>,
+    compression: Compression,
+    /// For each row, its index in the write.
+    indexes: Vec<u32>,
+    pieces: Vec<Piece>,
+    /// The blocks after the last piece.
+    plain: Vec<u8>,
+}
+
+/// Whole blocks, compressed.
+struct Piece {
+    rows: Range<usize>,
+    packed: Vec<u8>,
+}
+
+impl Insert {
+    pub fn new(plan: Rc<Plan>, compression: Compression) -> Self {
+        Self { plan, compression, indexes: Vec::new(), pieces: Vec::new(), plain: Vec::new() }
+    }
+
+    pub fn takes(&self, plan: &Plan) -> bool {
+        self.plan.digest == plan.digest
+    }
+
+    /// `first` is the index of the first of these rows in the write.
+    pub fn push(&mut self, plan: &Plan, rows: &Rows, first: u32) -> Result<Vec<Reject>> {
+        let mut rejects = plan.write_block(rows, &mut self.plain);
+        let mut next = first;
+        for reject in &mut rejects {
+            reject.index += first;
+            self.indexes.extend(next..reject.index);
+            next = reject.index + 1;
+        }
+        self.indexes.extend(next..first + rows.len as u32);
+        if self.plain.len() >= MIN_PIECE_BYTES {
+            self.seal()?;
+        }
+        Ok(rejects)
+    }
+
+    fn seal(&mut self) -> Result<()> {
+        if !self.plain.is_empty() {
+            let rows = self.pieces.last().map_or(0, |piece| piece.rows.end)..self.indexes.len();
+            self.pieces.push(Piece { rows, packed: self.compression.pack(&self.plain)? });
+            self.plain.clear();
+        }
+        Ok(())
+    }
+
+    /// Gives the rows that the server refused. All others are stored.
+    pub fn send(mut self, server: &mut Server, table: &Table, token: &str) -> Result<Vec<Reject>> {
+        self.seal()?;
+        let names: Vec<_> =
+            self.plan.bindings.iter().map(|binding| identifier(&binding.column.name)).collect();
+        let statement = format!("INSERT INTO {table} ({}) FORMAT Native", names.join(", "));
+        let mut sender = Sender { insert: &self, server, table, token, statement, rejects: Vec::new() };
+        if !self.pieces.is_empty() {
+            sender.send(&self.pieces)?;
+        }
+        Ok(sender.rejects)
+    }
+
+    fn halves(&self, piece: &Piece) -> Result<[Piece; 2]> {
+        let plain = self.compression.unpack(&piece.packed)?;
+        let types: Vec<_> = self.plan.bindings.iter().map(|binding| &binding.sent_as).collect();
+        let (Range { start, end }, middle) = (piece.rows.clone(), piece.rows.start + piece.rows.len() / 2);
+        let part = |rows: Range<usize>| -> Result<Piece> {
+            let packed = self.compression.pack(&cut(&plain, &types, rows.start - start..rows.end - start))?;
+            Ok(Piece { rows, packed })
+        };
+        Ok([part(start..middle)?, part(middle..end)?])
+    }
+}
+
+struct Sender<'a> {
+    insert: &'a Insert,
+    server: &'a mut Server,
+    table: &'a Table,
+    token: &'a str,
+    statement: String,
+    rejects: Vec<Reject>,
+}
+
+impl Sender<'_> {
+    fn send(&mut self, pieces: &[Piece]) -> Result<()> {
+        let rows = pieces[0].rows.start..pieces[pieces.len() - 1].rows.end;
+        let body: Vec<&[u8]> = pieces.iter().map(|piece| piece.packed.as_slice()).collect();
+        if rows.len() == 1 || body.iter().map(|packed| packed.len()).sum::<usize>() <= MAX_REQUEST_BYTES {
+            let Err(failure) = self.post(&rows, &body) else { return Ok(()) };
+            // Each row is blamed only after a look at the table, but the halvings on the way need none.
+            if failure.cause != Cause::Content || rows.len() == 1 {
+                return self.blame(rows.start, failure);
+            }
+        }
+        if let [piece] = pieces {
+            return self.insert.halves(piece)?.chunks(1).try_for_each(|half| self.send(half));
+        }
+        let (first, second) = pieces.split_at(pieces.len() / 2);
+        self.send(first)?;
+        self.send(second)
+    }
+
+    fn post(&mut self, rows: &Range<usize>, body: &[&[u8]]) -> Result<(), Failure> {
+        let Insert { plan, compression, indexes, .. } = self.insert;
+        // With other column types, other rows may fit. Under the same token those would be dropped unseen.
+        let token = format!("{}-{}-{}-{:016x}", self.token, indexes[rows.start], rows.len(), plan.digest);
+        self.server.insert(&Insertion {
+            statement: &self.statement,
+            token: &token,
+            nulls_are_defaults: plan.nulls_are_defaults(),
+            compression: *compression,
+            body,
+        })
+    }
+
+    /// Rejects the row if the failure is its fault, and otherwise fails the write.
+    fn blame(&mut self, row: usize, failure: Failure) -> Result<()> {
+        let doing = format!("cannot insert into {}", self.table);
+        if matches!(failure.cause, Cause::Content | Cause::Statement) && self.table_changed()? {
+            return Err(Error::retry(format!("{doing}, whose columns changed during the write")));
+        }
+        if failure.cause != Cause::Content {
+            return Err(failure.into_error(&doing));
+        }
+        if self.rejects.len() == MAX_REFUSED_ROWS {
+            return Err(Error::fatal(format!(
+                "{doing}: the server refuses more than {MAX_REFUSED_ROWS} rows of one write; filter them out \
+                 in a transform, or lower `batch.max_rows`. {failure}"
+            )));
+        }
+        let column = self.column_named_in(&failure.message);
+        self.rejects.push(Reject { index: self.insert.indexes[row], column, reason: failure.message });
+        Ok(())
+    }
+
+    fn table_changed(&mut self) -> Result<bool> {
+        let columns = self.table.columns(self.server)?.unwrap_or_default();
+        Ok(self.insert.plan.bindings.iter().any(|binding| !columns.contains(&binding.column)))
+    }
+
+    /// The first column whose value the message of a violated constraint shows.
+    fn column_named_in(&self, message: &str) -> Option<String> {
+        let (_, values) = message.split_once("Column values: ")?;
+        let shown = values.split_once(" = ")?.0;
+        let mut names = self.insert.plan.bindings.iter().map(|binding| &binding.column.name);
+        names.find(|name| shown == *name || shown == identifier(name)).cloned()
+    }
+}

@@ -1,0 +1,192 @@
+//! The ClickHouse sink: rows become Native blocks, and go to the HTTP interface. See `docs/clickhouse.md`.
+
+mod ddl;
+mod frame;
+mod insert;
+mod native;
+mod options;
+mod plan;
+mod reply;
+mod server;
+mod sql;
+mod table;
+mod types;
+
+use std::collections::HashMap;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use cofferdam_sdk::host::{self, Level};
+use cofferdam_sdk::{Description, Error, Payload, Receipt, Reject, Result, Schema, Shape, Sink, SourceRange};
+
+use crate::insert::Insert;
+use crate::options::{Options, SchemaChanges};
+use crate::plan::{Plan, Rules};
+use crate::server::Server;
+use crate::table::{Table, TableColumn};
+
+pub struct ClickHouse {
+    options: Options,
+    server: Server,
+    table: Table,
+    /// As last read. `None` while the table does not exist.
+    columns: Option<Vec<TableColumn>>,
+    /// For those columns.
+    plans: HashMap<Arc<Schema>, Rc<Plan>>,
+}
+
+pub struct Write {
+    token: String,
+    pushed: u32,
+    /// One for each list of columns among the rows' schemas.
+    inserts: Vec<Insert>,
+    rejects: Vec<Reject>,
+}
+
+impl ClickHouse {
+    fn read_columns(&mut self) -> Result<()> {
+        let columns = self.table.columns(&mut self.server)?;
+        if columns != self.columns {
+            self.plans.clear();
+            self.columns = columns;
+        }
+        Ok(())
+    }
+
+    fn rules(&mut self) -> Result<Rules> {
+        Ok(Rules {
+            ignores_unknown: self.options.schema_changes == SchemaChanges::Ignore,
+            null_as_empty: self.options.null_as_empty,
+            null_as_default: self.server.features()?.null_as_default(),
+        })
+    }
+
+    /// The columns that the table must gain for these rows.
+    fn additions(&mut self, schema: &Schema) -> Result<Vec<TableColumn>> {
+        let features = self.server.features()?;
+        Ok(match &self.columns {
+            None => schema.fields.iter().map(|field| ddl::column_for(field, &features)).collect(),
+            Some(columns) if self.options.schema_changes == SchemaChanges::AddColumns => {
+                // The rows that the table has already must read as null, not as zero.
+                let added = plan::unmatched(schema, columns).into_iter();
+                added.map(|field| ddl::column_for(&field.clone().nullable(), &features)).collect()
+            }
+            Some(_) => Vec::new(),
+        })
+    }
+
+    fn bind(&mut self, schema: &Schema, columns: &[TableColumn]) -> Result<Plan> {
+        Plan::new(schema, columns, self.rules()?)
+            .map_err(|misfit| Error::fatal(format!("the rows do not fit the table {}: {misfit}", self.table)))
+    }
+
+    /// Creates or alters the table as the options allow. Other instances may be doing the same.
+    fn prepare(&mut self, schema: &Arc<Schema>) -> Result<Rc<Plan>> {
+        if let Some(plan) = self.plans.get(schema) {
+            return Ok(plan.clone());
+        }
+        if self.columns.is_none() {
+            // A table may be away for a moment, while it is replaced.
+            let create = self.options.creation().ok_or_else(|| Error::retry(self.table.absence()))?;
+            let columns = self.additions(schema)?;
+            self.bind(schema, &columns)?;
+            let statement = ddl::create(&self.table, &columns, &create, &*self.server.features()?);
+            self.change(&statement)?;
+        }
+        let additions = self.additions(schema)?;
+        if !additions.is_empty() {
+            self.bind(schema, &[self.columns.as_deref().unwrap_or_default(), &additions].concat())?;
+            self.change(&ddl::add_columns(&self.table, &additions))?;
+            if !self.additions(schema)?.is_empty() {
+                return Err(Error::retry(format!("the table {} lacks its new columns still", self.table)));
+            }
+        }
+        let plan = Rc::new(self.bind(schema, &self.columns.clone().unwrap_or_default())?);
+        self.plans.insert(schema.clone(), plan.clone());
+        Ok(plan)
+    }
+
+    fn change(&mut self, statement: &str) -> Result<()> {
+        self.server.execute(statement).map_err(|failure| {
+            failure.into_error(&format!("cannot create or alter the table {}", self.table))
+        })?;
+        host::log(Level::Info, statement);
+        self.read_columns()?;
+        self.columns.as_ref().map(drop).ok_or_else(|| Error::retry(self.table.absence()))
+    }
+
+    fn require_table(&self) -> Result<()> {
+        match (&self.columns, self.options.creation()) {
+            (None, None) => Err(Error::bad_option("table", self.table.absence())),
+            _ => Ok(()),
+        }
+    }
+}
+
+impl Sink for ClickHouse {
+    type Options = Options;
+    type Write = Write;
+
+    fn describe() -> Description {
+        Description::new("clickhouse", env!("CARGO_PKG_VERSION"), "Inserts rows into a ClickHouse table")
+    }
+
+    fn open(options: Options) -> Result<Self> {
+        options.check()?;
+        let (server, table) = (Server::new(&options), Table::new(&options));
+        Ok(Self { options, server, table, columns: None, plans: HashMap::new() })
+    }
+
+    fn connect(&mut self) -> Result<()> {
+        self.server.greet()?;
+        self.columns = self.table.inspect(&mut self.server)?;
+        self.plans.clear();
+        self.require_table()
+    }
+
+    fn plan(&mut self, input: &Shape) -> Result<()> {
+        let Shape::Rows(schema) = input else { return Err(only_rows()) };
+        self.read_columns()?;
+        self.require_table()?;
+        let columns = [self.additions(schema)?, self.columns.clone().unwrap_or_default()].concat();
+        for remark in self.bind(schema, &columns)?.remarks {
+            host::log(Level::Warn, &format!("table {}: {remark}", self.table));
+        }
+        Ok(())
+    }
+
+    /// Reads the columns for every write. The server takes some changed types for equal, such as decimals of
+    /// two precisions, so waiting for it to refuse a block would not do.
+    fn begin(&mut self, _: Vec<SourceRange>, token: String) -> Result<Write> {
+        self.read_columns()?;
+        Ok(Write { token, pushed: 0, inserts: Vec::new(), rejects: Vec::new() })
+    }
+
+    fn push(&mut self, write: &mut Write, input: Payload) -> Result<()> {
+        let Payload::Rows(rows) = input else { return Err(only_rows()) };
+        let plan = self.prepare(&rows.schema)?;
+        let known = write.inserts.iter().position(|insert| insert.takes(&plan));
+        let at = known.unwrap_or_else(|| {
+            write.inserts.push(Insert::new(plan.clone(), self.options.compression));
+            write.inserts.len() - 1
+        });
+        write.rejects.extend(write.inserts[at].push(&plan, &rows, write.pushed)?);
+        write.pushed += rows.len as u32;
+        Ok(())
+    }
+
+    fn finish(&mut self, write: Write) -> Result<Receipt> {
+        let Write { token, pushed, inserts, mut rejects } = write;
+        for insert in inserts {
+            rejects.extend(insert.send(&mut self.server, &self.table, &token)?);
+        }
+        rejects.sort_by_key(|reject| reject.index);
+        Ok(Receipt { written: pushed - rejects.len() as u32, rejects })
+    }
+}
+
+fn only_rows() -> Error {
+    Error::fatal("ClickHouse takes rows; give the pipeline a `decode`")
+}
+
+cofferdam_sdk::export_sink!(ClickHouse);

@@ -1,0 +1,1 @@
+//! Tests of the encoder, with a reader of their own.

@@ -1,0 +1,168 @@
+//! The sink's options.
+
+use std::collections::BTreeMap;
+use std::fmt;
+
+use cofferdam_sdk::{Endpoints, Error, Password, Result, Tls, Username};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+/// Parameters of the HTTP interface, and settings with which rows could be lost or changed unnoticed.
+const RESERVED: [&str; 21] = [
+    "compress",
+    "database",
+    "decompress",
+    "default_format",
+    "password",
+    "query",
+    "query_id",
+    "session_id",
+    "user",
+    "wait_end_of_query",
+    "distributed_foreground_insert",
+    "flatten_nested",
+    "input_format_defaults_for_omitted_fields",
+    "input_format_native_allow_types_conversion",
+    "input_format_native_decode_types_in_binary_format",
+    "input_format_null_as_default",
+    "input_format_skip_unknown_fields",
+    "insert_deduplication_token",
+    "insert_distributed_sync",
+    "timeout_overflow_mode",
+    "wait_for_async_insert",
+];
+
+#[derive(Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[expect(dead_code, reason = "the host keeps the credentials and the TLS settings")]
+pub struct Options {
+    /// The HTTP interface, or a list of replicas to fail over between.
+    pub url: Endpoints,
+    /// Sent as basic authentication.
+    username: Option<Username>,
+    /// The user's password.
+    password: Option<Password>,
+    /// `ca`, and `cert` with `key`.
+    tls: Option<Tls>,
+    /// Default: the user's default database.
+    pub database: Option<String>,
+    /// The table's name alone. A dot is part of the name.
+    pub table: String,
+    /// Of the rows on their way to the server.
+    #[serde(default)]
+    pub compression: Compression,
+    /// Creates a missing table: `true`, or its `engine`, `order_by`, `partition_by` and `settings`.
+    create_table: Option<CreateTable>,
+    /// What to do about a column that the rows have and the table lacks.
+    #[serde(default)]
+    pub schema_changes: SchemaChanges,
+    /// Stores a null list, map or struct as an empty one where the table cannot hold null.
+    #[serde(default)]
+    pub null_as_empty: bool,
+    /// ClickHouse's settings for each INSERT, CREATE and ALTER.
+    #[serde(default)]
+    pub settings: Settings,
+}
+
+pub type Settings = BTreeMap<String, Setting>;
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Compression {
+    #[default]
+    Lz4,
+    Zstd,
+    Gzip,
+    None,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum SchemaChanges {
+    #[default]
+    Fail,
+    AddColumns,
+    Ignore,
+}
+
+// The host reports the first branch's error, and a mistake is likelier among the keys.
+#[derive(Deserialize, JsonSchema)]
+#[serde(untagged)]
+enum CreateTable {
+    Like(Creation),
+    Plain(bool),
+}
+
+#[derive(Clone, Default, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Creation {
+    /// With its arguments. Default: `MergeTree`.
+    pub engine: Option<String>,
+    /// A list of columns, or an expression in ClickHouse's SQL.
+    pub order_by: Option<Key>,
+    /// A list of columns, or an expression in ClickHouse's SQL.
+    pub partition_by: Option<Key>,
+    /// The table's settings.
+    #[serde(default)]
+    pub settings: Settings,
+}
+
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum Key {
+    Expression(String),
+    Columns(Vec<String>),
+}
+
+#[derive(Clone, Deserialize, JsonSchema)]
+#[serde(untagged)]
+pub enum Setting {
+    Switch(bool),
+    Number(serde_json::Number),
+    Text(String),
+}
+
+impl fmt::Display for Setting {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Switch(on) => u8::from(*on).fmt(f),
+            Self::Number(number) => number.fmt(f),
+            Self::Text(text) => text.fmt(f),
+        }
+    }
+}
+
+impl Options {
+    pub fn creation(&self) -> Option<Creation> {
+        match self.create_table.as_ref()? {
+            CreateTable::Like(creation) => Some(creation.clone()),
+            CreateTable::Plain(creates) => creates.then(Creation::default),
+        }
+    }
+
+    pub fn check(&self) -> Result<()> {
+        let names = [("table", Some(&self.table)), ("database", self.database.as_ref())];
+        if let Some((option, _)) = names.iter().find(|(_, name)| name.is_some_and(String::is_empty)) {
+            return Err(Error::bad_option(option, format!("the {option}'s name is empty")));
+        }
+        if self.url.0.is_empty() {
+            return Err(Error::bad_option("url", "give at least one URL"));
+        }
+        let refusal = |path: &[&str], message: String| {
+            Err(Error::BadOption { path: path.iter().map(ToString::to_string).collect(), message })
+        };
+        if let Some(name) = self.settings.keys().find(|name| RESERVED.contains(&name.as_str())) {
+            return refusal(&["settings", name], format!("the sink decides `{name}` itself; leave it out"));
+        }
+        let of_table = self.creation().unwrap_or_default().settings;
+        for (path, settings) in
+            [(&["settings"][..], &self.settings), (&["create_table", "settings"], &of_table)]
+        {
+            let is_word = |name: &str| name.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'_');
+            if let Some(name) = settings.keys().find(|name| name.is_empty() || !is_word(name)) {
+                return refusal(&[path, &[name]].concat(), format!("`{name}` is not the name of a setting"));
+            }
+        }
+        Ok(())
+    }
+}
