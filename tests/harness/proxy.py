@@ -87,7 +87,11 @@ class Proxy:
     async def _shut_down(self) -> None:
         self._server.close()
         await self._cut()
-        await asyncio.gather(*asyncio.all_tasks() - {asyncio.current_task()}, return_exceptions=True)
+        tasks = asyncio.all_tasks() - {asyncio.current_task()}
+        # A reply may still be waiting out its delay.
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
 
     async def _serve(self, from_client: asyncio.StreamReader, to_client: asyncio.StreamWriter) -> None:
         link = _Link(to_client)
