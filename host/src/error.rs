@@ -30,6 +30,8 @@ pub enum Error {
     Damaged(String),
     #[error("{0}")]
     Kafka(String),
+    #[error("{0}")]
+    Iggy(String),
     #[error("Kafka at {brokers} has no topic `{topic}`; create it, or correct the name")]
     NoTopic { brokers: String, topic: String },
     #[error("cannot {action}: {source}")]

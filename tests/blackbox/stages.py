@@ -24,6 +24,14 @@ def send_events(topic, serdes, ids, producer=None, text_length=0):
     topic.send(({"value": value} for value in values), producer)
 
 
+def send_iggy_events(topic, serdes, ids, partition=None, text_length=0):
+    topic.send(serdes.encode(topic.name, EVENT, events(ids, text_length)), partition)
+
+
+def until_printed(runs, wanted):
+    runs[-1].until(lambda: {row["id"] for run in runs for row in run.rows} >= set(wanted), f"rows {wanted}")
+
+
 def from_weblog(weblog):
     return {"source": {"file": {"path": weblog.text}}, "decode": {"fixed_width": {"layout": weblog.layout}}}
 
@@ -47,7 +55,7 @@ def from_iggy(iggy, topic, registry=None, **options):
     return {**source, "decode": {"avro": {"registry": registry.url}}} if registry else source
 
 
-def to_iggy(iggy, topic, encode=None, **options):
+def to_iggy(iggy, topic, encode=None, /, **options):
     sink = {"iggy": {**iggy.access, "stream": topic.stream, "topic": topic.name, **options}}
     return {"log": {**sink, "encode": encode} if encode else sink}
 

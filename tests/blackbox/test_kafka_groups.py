@@ -4,7 +4,17 @@ import signal
 
 import pytest
 
-from blackbox.stages import STDOUT, assert_each_once, from_topic, ids, send_events, stored, to_files, to_topic
+from blackbox.stages import (
+    STDOUT,
+    assert_each_once,
+    from_topic,
+    ids,
+    send_events,
+    stored,
+    to_files,
+    to_topic,
+    until_printed,
+)
 
 
 @pytest.fixture
@@ -14,10 +24,6 @@ def topic(kafka):
 
 def until_assigned(run, topic, shares):
     run.until(lambda: topic.cluster.assignments(topic.name) == shares, f"the assignment {shares}", 0.1)
-
-
-def until_printed(runs, wanted):
-    runs[-1].until(lambda: {row["id"] for run in runs for row in run.rows} >= set(wanted), f"rows {wanted}")
 
 
 def test_an_instance_joins_and_leaves_while_batches_are_half_full(cofferdam, topic, registry, serdes, lake):

@@ -66,8 +66,7 @@ class _Process:
                 raise MissingService(
                     f"Iggy exited while starting:\n{log.read_text(errors='replace')[-4000:]}"
                 )
-            with socket.socket() as probe:
-                return probe.connect_ex((LOOPBACK, self._port)) == 0
+            return self._port_is_open()
 
         wait_until(listens, "Iggy to start", interval=0.1)
 
@@ -75,6 +74,12 @@ class _Process:
         if self._process is not None:
             self._process.kill()
             self._process.wait()
+            # The kernel closes the sockets of an io_uring some time after their process has ended.
+            wait_until(lambda: not self._port_is_open(), "Iggy's port to close")
+
+    def _port_is_open(self) -> bool:
+        with socket.socket() as probe:
+            return probe.connect_ex((LOOPBACK, self._port)) == 0
 
 
 class Iggy(Session):

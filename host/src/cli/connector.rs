@@ -13,8 +13,9 @@ use crate::terminal::one_line;
 use crate::{Engine, Error, Result};
 
 /// What the host itself implements: the name, the roles and a summary.
-const NATIVE: [[&str; 3]; 5] = [
+const NATIVE: [[&str; 3]; 6] = [
     ["file", "source", "Reads files, globs or standard input, plain or in gzip or zstd"],
+    ["iggy", "source, sink", "Reads topics of Apache Iggy as a consumer group, or writes to one"],
     ["kafka", "source, sink", "Reads topics as a consumer group, or writes to one"],
     ["object_store", "sink", "Writes Avro files to a folder, each row exactly once"],
     ["files", "sink", "Writes one run to a fixed number of files"],
@@ -74,7 +75,7 @@ async fn list(engine: &Engine, catalog: &Catalog) -> String {
 async fn inspect(engine: &Engine, catalog: &Catalog, name: &str) -> Result<String> {
     if let Some([_, roles, summary]) = NATIVE.iter().find(|[native, ..]| *native == name) {
         return Ok(format!(
-            "{name} ({roles}): {summary}\nIt is part of the host; docs/pipelines.md and docs/kafka.md have the options.\n"
+            "{name} ({roles}): {summary}\nIt is part of the host; docs/pipelines.md, docs/kafka.md and docs/iggy.md have the options.\n"
         ));
     }
     let file = name.ends_with(".wasm").then(|| Entry::File { path: name.into(), sha256: None });

@@ -46,7 +46,7 @@ pub async fn run(
         let advice = report.advice.filter(|_| matches!(error, Error::Rejected(_) | Error::At { .. }));
         tracing::error!("{error}{}", advice.map(|advice| format!("\n{advice}")).unwrap_or_default());
     } else if options.preview.is_some() && summary.read == 0 {
-        tracing::info!("there is no row to show; to look behind a Kafka group's offsets, add `--from-start`");
+        tracing::info!("there is no row to show; to look behind a group's offsets, add `--from-start`");
     }
     if let Some((path, file)) = json
         && let Err(error) = serde_json::to_writer_pretty(file, &summary)

@@ -20,7 +20,7 @@ pub struct Standing {
     pub stored: Option<Position>,
 }
 
-/// Never joins the group.
+/// Reads nothing as a member of the group.
 #[async_trait]
 pub trait Group: Send + Sync {
     /// Every partition that the source would read, in order of topic and number. Changes nothing.

@@ -11,6 +11,7 @@ use crate::flow::Source;
 use crate::lake::{CommitLog, LocalStore, Positions};
 use crate::spec::{FileSpec, PipelineSpec, SinkKind, SinkSpec, SourceSpec};
 use crate::transport::file::{self, FileSource, Framing, Listed};
+use crate::transport::iggy::IggySource;
 use crate::transport::kafka::{KafkaSource, Reading};
 use crate::{Error, Result};
 
@@ -59,7 +60,9 @@ fn check_numbered_files(spec: &PipelineSpec) -> Result<()> {
 
 pub fn claim(spec: &PipelineSpec, options: &RunOptions) -> Result<Claim> {
     check_numbered_files(spec)?;
-    let keeps_output = |sink: &&SinkSpec| matches!(sink.kind, SinkKind::Kafka { .. } | SinkKind::Guest(_));
+    let keeps_output = |sink: &&SinkSpec| {
+        matches!(sink.kind, SinkKind::Kafka { .. } | SinkKind::Iggy { .. } | SinkKind::Guest(_))
+    };
     if let (Some(EarlierOutput::Replace), Some(sink)) =
         (options.from_start, spec.sinks.iter().find(keeps_output))
     {
@@ -97,20 +100,27 @@ pub async fn open(
     stages: &Stages,
     claim: Claim,
 ) -> Result<Opened> {
+    let (look_only, from_start) = (options.preview.is_some(), options.from_start.is_some());
+    let reading = Reading {
+        until_end: options.until_end || look_only,
+        from_start,
+        look_only,
+        retry: stages.retry.clone(),
+    };
     let (source, can_rejoin): (Arc<dyn Source>, _) = match &spec.source {
         SourceSpec::File(source) => {
             (Arc::new(open_files(spec, source, options, stages, claim.files).await?), false)
         }
         SourceSpec::Kafka(source) => {
-            let (look_only, from_start) = (options.preview.is_some(), options.from_start.is_some());
-            let reading = Reading {
-                until_end: options.until_end || look_only,
-                from_start,
-                look_only,
-                retry: stages.retry.clone(),
-            };
             let source =
                 KafkaSource::open(source.clone(), reading, stages.sink_logs.clone(), stages.tally.clone())
+                    .await?;
+            open_logs(stages, options, &source.topics(), &source.oldest).await?;
+            (Arc::new(source), true)
+        }
+        SourceSpec::Iggy(source) => {
+            let source =
+                IggySource::open(source.clone(), reading, stages.sink_logs.clone(), stages.tally.clone())
                     .await?;
             open_logs(stages, options, &source.topics(), &source.oldest).await?;
             (Arc::new(source), true)
@@ -227,6 +237,7 @@ fn check_inputs_are_kept(spec: &PipelineSpec, files: &[Listed]) -> Result<()> {
 /// Gives the source's topics, if it has any and may `connect`.
 pub async fn check_source(spec: &PipelineSpec, connect: bool) -> Result<Vec<String>> {
     check_numbered_files(spec)?;
+    let reading = Reading { until_end: true, from_start: false, look_only: true, retry: spec.retry.clone() };
     match (&spec.source, connect) {
         (SourceSpec::File(source), _) => {
             match file::list(source)
@@ -239,9 +250,13 @@ pub async fn check_source(spec: &PipelineSpec, connect: bool) -> Result<Vec<Stri
         }
         (SourceSpec::Kafka(source), false) => drop(KafkaSource::configure(source)?),
         (SourceSpec::Kafka(source), true) => {
-            let reading =
-                Reading { until_end: true, from_start: false, look_only: true, retry: spec.retry.clone() };
             return Ok(KafkaSource::open(source.clone(), reading, Arc::default(), Arc::default())
+                .await?
+                .topics());
+        }
+        (SourceSpec::Iggy(_), false) => {}
+        (SourceSpec::Iggy(source), true) => {
+            return Ok(IggySource::open(source.clone(), reading, Arc::default(), Arc::default())
                 .await?
                 .topics());
         }

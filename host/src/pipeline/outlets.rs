@@ -12,7 +12,8 @@ use crate::flow::Sink;
 use crate::lake::{CommitLog, LakeSink, LocalStore};
 use crate::retry::Retry;
 use crate::sandbox::{Encoder, Expressions, GuestSink, Role, Sandbox};
-use crate::spec::{KafkaSinkSpec, MessageSpec, SinkKind, SinkSpec, SourceSpec, StageSpec};
+use crate::spec::{MessageSpec, SinkKind, SinkSpec, SourceSpec, StageSpec};
+use crate::transport::iggy::IggySink;
 use crate::transport::kafka::KafkaSink;
 use crate::transport::memory::{Kept, MemorySink};
 use crate::transport::numbered_files::NumberedFiles;
@@ -67,9 +68,14 @@ impl OutletBuilder<'_> {
                 retry,
             )),
             SinkKind::Kafka { spec, encode } => {
-                self.check_for_loop(spec)?;
+                self.check_for_loop()?;
                 let packer = self.packer("kafka", &spec.topic, &spec.messages, encode.as_ref()).await?;
                 self.route(KafkaSink::new(spec.as_ref().clone(), packer, sink.batch, retry)?)
+            }
+            SinkKind::Iggy { spec, encode } => {
+                self.check_for_loop()?;
+                let packer = self.packer("iggy", &spec.topic, &spec.messages, encode.as_ref()).await?;
+                self.route(IggySink::new(spec.as_ref().clone(), packer, sink.batch, retry)?)
             }
             SinkKind::Guest(stage) => {
                 let open = |stage, _| GuestSink::open(stage);
@@ -92,21 +98,25 @@ impl OutletBuilder<'_> {
     }
 
     /// A pattern easily matches the pipeline's own output, which would then go round without end.
-    fn check_for_loop(&self, sink: &KafkaSinkSpec) -> Result<()> {
-        match &self.workshop.source {
-            SourceSpec::Kafka(source)
-                if !self.sink.is_templated()
-                    && source.cluster.brokers == sink.cluster.brokers
-                    && source.reads(&sink.topic) =>
+    fn check_for_loop(&self) -> Result<()> {
+        let topic = match (&self.workshop.source, &self.sink.kind) {
+            _ if self.sink.is_templated() => return Ok(()),
+            (SourceSpec::Kafka(source), SinkKind::Kafka { spec, .. })
+                if source.cluster.brokers == spec.cluster.brokers && source.reads(&spec.topic) =>
             {
-                let topic = &sink.topic;
-                let message = format!(
-                    "the source reads the topic `{topic}` too, so records would go round without end"
-                );
-                Err(self.sink.place.error(message).into())
+                &spec.topic
             }
-            _ => Ok(()),
-        }
+            (SourceSpec::Iggy(source), SinkKind::Iggy { spec, .. })
+                if source.server.address == spec.server.address
+                    && source.reads(&spec.stream, &spec.topic) =>
+            {
+                &spec.topic
+            }
+            _ => return Ok(()),
+        };
+        let message =
+            format!("the source reads the topic `{topic}` too, so records would go round without end");
+        Err(self.sink.place.error(message).into())
     }
 
     async fn packer(

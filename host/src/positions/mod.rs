@@ -13,6 +13,7 @@ use self::files::Files;
 use self::log::Log;
 use crate::flow::{Group, Partition};
 use crate::spec::{PipelineSpec, SourceSpec};
+use crate::transport::iggy::IggyGroup;
 use crate::transport::kafka::KafkaGroup;
 use crate::{Error, Result};
 
@@ -110,6 +111,7 @@ impl Positions {
         let (group, starts_at_latest): (Arc<dyn Group>, _) = match &spec.source {
             SourceSpec::File(source) => return Files::find(spec, source, selection).map(Self::Files),
             SourceSpec::Kafka(source) => (Arc::new(KafkaGroup::new(source)?), source.start_at_latest),
+            SourceSpec::Iggy(source) => (Arc::new(IggyGroup::connect(source).await?), source.start_at_latest),
         };
         Log::find(spec, group, starts_at_latest, selection).await.map(Self::Log)
     }

@@ -13,7 +13,7 @@ use crate::Result;
 use crate::capability::registry::{GivenSchemas, Registered};
 use crate::flow::{Partition, letter_schema};
 use crate::positions::parse_time;
-use crate::spec::{self, Framing, Key, Node, PipelineSpec, Read, SourceSpec, Table, suggest};
+use crate::spec::{self, Framing, IggyTopics, Key, Node, PipelineSpec, Read, SourceSpec, Table, suggest};
 use crate::transport::memory::Message;
 
 /// Inputs and expected rows are held in memory.
@@ -146,6 +146,11 @@ fn first_partition(source: &SourceSpec) -> Partition {
     match source {
         SourceSpec::File(_) => Partition::File("input".to_owned()),
         SourceSpec::Kafka(source) => Partition::Topic(first(&source.topics), 0),
+        SourceSpec::Iggy(source) => {
+            let (stream, topics) = &source.streams[0];
+            let topic = first(if let IggyTopics::Named(names) = topics { names } else { &[] });
+            Partition::Iggy { stream: stream.clone(), topic, index: 0 }
+        }
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod access;
 mod diagnostic;
+mod iggy;
 mod kafka;
 mod messages;
 mod node;
@@ -20,11 +21,13 @@ use std::sync::Arc;
 
 pub use access::{Allow, Auth, Limits};
 pub use diagnostic::{Diagnostic, nearest, suggest};
+pub use iggy::{IggyLogin, IggyServer, IggySinkSpec, IggySourceSpec, IggyTopics};
 pub use kafka::{Cluster, KafkaSinkSpec, KafkaSourceSpec};
 pub use messages::{MessageSpec, Operand, OperandKind, Partitioning};
 pub use node::{Key, Node, Read, Table, Value};
 pub use on_error::OnError;
 pub use options::Options;
+pub use scalar::Secret;
 pub use sink::{BatchSpec, SinkKind, SinkSpec};
 pub use source::{FileSpec, Framing, SourceSpec};
 pub use stage::StageSpec;

@@ -6,6 +6,7 @@ use std::time::Duration;
 use super::OnError;
 use super::access::Limits;
 use super::diagnostic::Place;
+use super::iggy::IggySinkSpec;
 use super::kafka::KafkaSinkSpec;
 use super::node::{Key, Node, Read, Table};
 use super::stage::{Parts, StageSpec};
@@ -52,6 +53,10 @@ pub enum SinkKind {
         spec: Box<KafkaSinkSpec>,
         encode: Option<StageSpec>,
     },
+    Iggy {
+        spec: Box<IggySinkSpec>,
+        encode: Option<StageSpec>,
+    },
     Guest(StageSpec),
 }
 
@@ -65,7 +70,7 @@ pub struct BatchSpec {
 
 impl SinkSpec {
     /// The sinks that the host implements.
-    pub const NATIVE: [&str; 4] = ["files", "kafka", "object_store", "stdout"];
+    pub const NATIVE: [&str; 5] = ["files", "iggy", "kafka", "object_store", "stdout"];
 
     pub(super) fn read(name: &Key, node: &Node, placeholders: &Placeholders) -> Read<Self> {
         let Parts { connector, beside, .. } = Parts::split(node, &HOST_KEYS)?;
@@ -123,6 +128,10 @@ impl SinkSpec {
                 forbid(&["limits", "allow"])?;
                 SinkKind::Kafka { spec: Box::new(KafkaSinkSpec::read(options)?), encode: encode()? }
             }
+            "iggy" => {
+                forbid(&["limits", "allow"])?;
+                SinkKind::Iggy { spec: Box::new(IggySinkSpec::read(options)?), encode: encode()? }
+            }
             "object_store" => {
                 forbid(&["encode", "allow"])?;
                 read_object_store(options, beside)?
@@ -144,13 +153,15 @@ impl SinkSpec {
             SinkKind::Files { .. } => "files",
             SinkKind::ObjectStore { .. } => "object_store",
             SinkKind::Kafka { .. } => "kafka",
+            SinkKind::Iggy { .. } => "iggy",
             SinkKind::Guest(stage) => &stage.connector.name,
         }
     }
 
     /// Whether it is a log that is given messages as they are.
     pub fn passes_messages(&self) -> bool {
-        self.transform.is_empty() && matches!(self.kind, SinkKind::Kafka { encode: None, .. })
+        self.transform.is_empty()
+            && matches!(self.kind, SinkKind::Kafka { encode: None, .. } | SinkKind::Iggy { encode: None, .. })
     }
 
     pub fn destination(&self) -> String {
@@ -161,6 +172,7 @@ impl SinkSpec {
             SinkKind::Files { prefix, count, .. } => format!("{0}0 to {0}{1}", prefix.display(), count - 1),
             SinkKind::ObjectStore { folder, .. } => folder.display().to_string(),
             SinkKind::Kafka { spec, .. } => format!("topic {}", spec.topic),
+            SinkKind::Iggy { spec, .. } => format!("stream {}, topic {}", spec.stream, spec.topic),
             SinkKind::Guest(stage) => stage.connector.name.clone(),
         }
     }

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use super::diagnostic::{Place, suggest};
+use super::iggy::IggySourceSpec;
 use super::kafka::KafkaSourceSpec;
 use super::node::{Node, Read};
 use super::stage::Parts;
@@ -12,15 +13,17 @@ use super::topics::Placeholders;
 pub enum SourceSpec {
     File(FileSpec),
     Kafka(KafkaSourceSpec),
+    Iggy(IggySourceSpec),
 }
 
 impl SourceSpec {
-    pub const NAMES: [&str; 2] = ["file", "kafka"];
+    pub const NAMES: [&str; 3] = ["file", "iggy", "kafka"];
 
     pub fn name(&self) -> &'static str {
         match self {
             Self::File(_) => "file",
             Self::Kafka(_) => "kafka",
+            Self::Iggy(_) => "iggy",
         }
     }
 
@@ -28,6 +31,7 @@ impl SourceSpec {
         match self {
             Self::File(_) => Placeholders::None,
             Self::Kafka(kafka) => Placeholders::Topic(kafka.topic_pattern.clone()),
+            Self::Iggy(iggy) => Placeholders::Topic(iggy.topic_pattern().cloned()),
         }
     }
 
@@ -36,6 +40,7 @@ impl SourceSpec {
         match connector.name.as_str() {
             "file" => FileSpec::read(&options).map(Self::File),
             "kafka" => KafkaSourceSpec::read(&options, pipeline).map(Self::Kafka),
+            "iggy" => IggySourceSpec::read(&options, pipeline).map(Self::Iggy),
             other => Err(connector
                 .place
                 .error(format!("unknown source `{other}`; {}", suggest(other, Self::NAMES)))),

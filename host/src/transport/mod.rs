@@ -1,6 +1,7 @@
 //! The sources and sinks that the host implements. They move bytes, and know no data format.
 
 pub mod file;
+pub mod iggy;
 pub mod kafka;
 pub mod memory;
 pub mod numbered_files;

@@ -1,0 +1,143 @@
+//! Decides where a newly assigned partition begins, for the group and for each sink.
+
+use std::sync::Arc;
+
+use futures::future::try_join_all;
+
+use super::IggySource;
+use super::log::{Log, Rewind};
+use super::topic::{Extent, Layout};
+use super::trail::Trail;
+use crate::Result;
+use crate::flow::{Lease, Partition, Position};
+use crate::lake::Positions;
+
+pub struct Assigned {
+    pub trail: Arc<Trail>,
+    pub lease: Arc<Lease>,
+    /// The least offset that may be stored for the group, and the one that it has.
+    pub floor: u64,
+    pub stored: Option<u64>,
+    /// Where `--until-end` stops.
+    pub end: u64,
+}
+
+/// What the server holds of a partition.
+struct Found {
+    index: u32,
+    partition: Partition,
+    extent: Extent,
+    oldest: u64,
+    stored: Option<u64>,
+}
+
+impl IggySource {
+    /// Every sink that stores positions has one for each partition afterwards.
+    pub(super) async fn take_on(&self, log: &Arc<Log>, indexes: &[u32]) -> Result<Vec<Assigned>> {
+        let (pool, topic) = (&self.connections.polls, &log.topic);
+        // Positions are read before the ends, which they could otherwise have passed.
+        let keys: Vec<String> = indexes.iter().map(|&index| topic.partition(index).key()).collect();
+        let sink_logs = self.sink_logs.of(topic.name.as_str()).await?;
+        let mut claims = Vec::new();
+        for sink_log in &sink_logs {
+            claims.push(match sink_log {
+                Some(sink_log) => Some(sink_log.claim(&keys).await?),
+                None => None,
+            });
+        }
+        let stored = indexes.iter().map(|&index| topic.stored(pool, &self.connections.group, index));
+        let stored = try_join_all(stored).await?;
+        let Some(layout) = topic.layout(pool).await? else { return Ok(Vec::new()) };
+        log.check_identity(&layout)?;
+        let found = indexes.iter().zip(stored).map(|(&index, stored)| self.find(log, &layout, index, stored));
+
+        let (mut assigned, mut starts) = (Vec::new(), vec![Positions::new(); claims.len()]);
+        for (number, found) in try_join_all(found).await?.into_iter().enumerate() {
+            let Some(found) = found else { continue };
+            let Found { index, extent, oldest, stored, .. } = &found;
+            let rewind = log.rewinds.lock().get(index).copied();
+            let at_start = log.at_start.partitions.get(index).map(|extent| extent.end);
+            let of_group = stored.filter(|_| rewind.is_none());
+            let group_start = || match (of_group, at_start) {
+                (Some(offset), _) => found.check(log, &Position { offset, ..Position::default() }),
+                (None, Some(end)) if log.starts_at_latest && rewind.is_none() => Ok(end.max(*oldest)),
+                (None, _) => Ok(*oldest),
+            };
+            let mut held = Vec::new();
+            for (claim, starts) in claims.iter().zip(&mut starts) {
+                let own = claim.as_ref().and_then(|positions| positions[number].as_ref());
+                let offset = match own {
+                    Some(own) if rewind != Some(Rewind::GroupAndSinks) => found.check(log, own)?,
+                    _ => group_start()?,
+                };
+                match (own, of_group) {
+                    (Some(own), Some(of_group)) if of_group > own.offset => tracing::warn!(
+                        "{}: the group's offset was moved ahead, but a sink's own, {offset}, counts",
+                        found.partition
+                    ),
+                    (None, Some(_)) if claim.is_some() && offset > *oldest => tracing::warn!(
+                        "{}: a sink has no position, so it starts at the group's, {offset}; `--from-start` gives it the earlier records",
+                        found.partition
+                    ),
+                    _ => {}
+                }
+                let start = Position { offset, identity: extent.identity(), file: None };
+                if claim.is_some() && own != Some(&start) {
+                    starts.insert(keys[number].clone(), start);
+                }
+                held.push(offset);
+            }
+            // While a sink that was behind catches up, the group must not go back for the others.
+            let floor = claims.iter().zip(&held).find(|(claim, _)| claim.is_none()).map(|(_, &held)| held);
+            let trail = Arc::new(Trail::new(log.clone(), *index, *extent, self.connections.clone()));
+            if self.reading.look_only {
+                trail.waive_reservations();
+            }
+            // It needs no witness: the trail checks each poll before its records go on.
+            let lease = Lease::new(found.partition.clone(), held, None);
+            let end = if self.reading.until_end { at_start.unwrap_or(0).min(extent.end) } else { u64::MAX };
+            assigned.push(Assigned {
+                trail,
+                floor: floor.unwrap_or(lease.start()),
+                lease,
+                stored: *stored,
+                end,
+            });
+        }
+        for (sink_log, starts) in sink_logs.iter().zip(starts) {
+            if let Some(sink_log) = sink_log {
+                sink_log.advance(starts).await?;
+            }
+        }
+        Ok(assigned)
+    }
+
+    async fn find(
+        &self,
+        log: &Log,
+        layout: &Layout,
+        index: u32,
+        stored: Option<u64>,
+    ) -> Result<Option<Found>> {
+        let Some(&extent) = layout.partitions.get(&index) else { return Ok(None) };
+        let oldest = log.topic.oldest(&self.connections.polls, index, &extent).await?;
+        Ok(Some(Found { index, partition: log.topic.partition(index), extent, oldest, stored }))
+    }
+}
+
+impl Found {
+    /// The offset to resume at, provided that the partition still has the records from there on.
+    fn check(&self, log: &Log, position: &Position) -> Result<u64> {
+        let (offset, oldest, end) = (position.offset, self.oldest, self.extent.end);
+        let gap = if position.identity.is_some() && position.identity != self.extent.identity() {
+            format!("the topic was deleted and created again; the old one was read up to offset {offset}")
+        } else if offset < oldest {
+            format!("offsets {offset} to {} were deleted before they were read", oldest - 1)
+        } else if offset > end {
+            format!("the position is {offset}, but the log now ends at {end}; it was purged or cut back")
+        } else {
+            return Ok(offset);
+        };
+        log.accept_gap(&format!("{}: {gap}", self.partition)).map(|()| oldest)
+    }
+}
