@@ -36,8 +36,8 @@ class Cluster:
         }
         self.admin = AdminClient(self.settings)
 
-    def create(self, partitions: int = 1, config: dict[str, str] | None = None) -> "Topic":
-        topic = Topic(self, f"topic-{uuid.uuid4().hex[:8]}", partitions, config or {})
+    def create(self, partitions: int = 1, config: dict[str, str] | None = None, name: str = "") -> "Topic":
+        topic = Topic(self, name or f"topic-{uuid.uuid4().hex[:8]}", partitions, config or {})
         topic.create()
         return topic
 

@@ -21,7 +21,7 @@ use std::sync::Arc;
 
 use cofferdam_sdk::{Chunk, Decoder, Description, Error, Messages, Outcome, Result, Schema, Splitter};
 
-use crate::charset::{Bom, Charsets};
+use crate::charset::{Bom, Charset, Charsets};
 use crate::framing::Framing;
 use crate::layout::Layout;
 pub use crate::options::{Options, Records, Trim, WidthUnit};
@@ -37,6 +37,16 @@ struct Format {
     trim: Trim,
     records: Records,
     header_lines: u32,
+}
+
+impl Format {
+    /// What the splitter knew when it cut this chunk.
+    fn reopen<'a>(&'a self, chunk: &'a Chunk) -> Result<(Context<'a>, &'a Charset)> {
+        let context = Context::from_bytes(&chunk.context)
+            .ok_or_else(|| Error::fatal("the chunk is not one that this decoder cut"))?;
+        let charset = self.charsets.choose(Bom::at_start_of(context.bom)).map_err(Error::bad_record)?;
+        Ok((context, charset))
+    }
 }
 
 pub struct FixedWidth(Rc<Format>);
@@ -77,9 +87,7 @@ impl Decoder for FixedWidth {
     }
 
     fn decode_chunk(&mut self, chunk: &Chunk, bytes: &[u8]) -> Result<Outcome> {
-        let context = Context::from_bytes(&chunk.context)
-            .ok_or_else(|| Error::fatal("the chunk is not one that this decoder cut"))?;
-        let charset = self.0.charsets.choose(Bom::at_start_of(context.bom)).map_err(Error::bad_record)?;
+        let (context, charset) = self.0.reopen(chunk)?;
         let mut reader = RecordReader::new(&self.0, bytes, chunk.records as usize);
         reader.read_chunk(charset, context.first_record)?;
         let mut outcome = reader.finish();
@@ -89,6 +97,24 @@ impl Decoder for FixedWidth {
             reject.reason += ". If this is a header, set `header_lines: 1`";
         }
         Ok(outcome)
+    }
+
+    fn originals(
+        &mut self,
+        chunk: &Chunk,
+        mut bytes: &[u8],
+        records: &[u32],
+    ) -> Result<Vec<Option<Vec<u8>>>> {
+        let (_, charset) = self.0.reopen(chunk)?;
+        let (mut framing, mut all) = (Framing::new(&self.0, charset).map_err(Error::bad_record)?, Vec::new());
+        while !bytes.is_empty() {
+            let (record, rest) = bytes.split_at(framing.find_end(bytes).unwrap_or(bytes.len()));
+            let line =
+                charset.units().strip_suffix(record, b'\n').filter(|_| self.0.records == Records::Lines);
+            all.push(line.map_or(record, |line| charset.units().strip_suffix(line, b'\r').unwrap_or(line)));
+            bytes = rest;
+        }
+        Ok(records.iter().map(|&record| all.get(record as usize).map(|bytes| bytes.to_vec())).collect())
     }
 }
 

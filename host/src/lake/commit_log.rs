@@ -20,6 +20,13 @@ const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
 
 pub type Positions = BTreeMap<String, Position>;
 
+/// A finished file that waits for its commit.
+pub(super) struct Staged {
+    pub name: String,
+    /// Where it goes: empty, or with a closing `/`.
+    pub folder: String,
+}
+
 pub struct CommitLog {
     pub(super) store: Arc<dyn Store>,
     /// The owner's names, escaped and joined by dots. Data files start with it too.
@@ -117,7 +124,7 @@ impl CommitLog {
     pub(super) async fn commit(
         &self,
         positions: Positions,
-        staged: &[String],
+        staged: &[Staged],
         extension: &str,
         replace: bool,
     ) -> Result<()> {
@@ -133,14 +140,16 @@ impl CommitLog {
             let arrived = match staged.first() {
                 // Dead letters have no positions. Naming files again that were moved already does no harm.
                 Some(first) if positions.is_empty() => {
-                    state.record.moves.iter().any(|entry| entry.staged == *first)
+                    state.record.moves.iter().any(|entry| entry.staged == first.name)
                 }
                 _ => positions.iter().all(|(key, position)| state.position(key) == Some(position)),
             };
             let replaced = !replace || state.record.replaces.is_empty();
             // Another writer may have committed the same records. Then they are durable all the same.
             if (arrived && replaced) || !unmoved(state) {
-                self.store.delete_all(staged.iter().map(|name| self.staged_path(name)).collect()).await?;
+                self.store
+                    .delete_all(staged.iter().map(|file| self.staged_path(&file.name)).collect())
+                    .await?;
                 if !arrived {
                     let address = self.store.address();
                     return Err(Error::Superseded(format!(
@@ -159,7 +168,10 @@ impl CommitLog {
             next.moves = staged
                 .iter()
                 .enumerate()
-                .map(|(index, staged)| Move { staged: staged.clone(), name: name(index) })
+                .map(|(index, staged)| Move {
+                    staged: staged.name.clone(),
+                    name: staged.folder.clone() + &name(index),
+                })
                 .collect();
             if replace {
                 next.deletes = std::mem::take(&mut next.replaces);
@@ -177,12 +189,13 @@ impl CommitLog {
         self.sync(state).await?;
         let is_ours = |name: &String| {
             // PIPELINE.SINK.COMMIT-N-RANDOM.FORMAT
-            let parts: Vec<&str> = name.split('.').collect();
-            let is_serial = |part: &str| part.split('-').map(str::len).eq([10, 2, 8]);
-            matches!(parts[..], [pipeline, _, serial, _] if Some(pipeline) == self.prefix.split('.').next() && is_serial(serial))
+            let parts: Vec<&str> = name.rsplit('/').next().unwrap_or_default().split('.').collect();
+            let [pipeline, _, serial, _] = parts[..] else { return false };
+            let lengths: Vec<usize> = serial.split('-').map(str::len).collect();
+            Some(pipeline) == self.prefix.split('.').next() && matches!(lengths[..], [10, 2..=9, 8])
         };
         for _ in 0..MAX_ATTEMPTS {
-            let files = if overwrite { self.store.list("").await? } else { Vec::new() };
+            let files = if overwrite { self.data_files().await? } else { Vec::new() };
             let replaces = files.into_iter().filter(is_ours).collect();
             let next = Record {
                 epoch: state.record.epoch + 1,
@@ -246,6 +259,20 @@ impl CommitLog {
         }
         let fenced = staged.iter().filter(|name| origin(name).is_some_and(|(epoch, _)| epoch < state.epoch));
         self.store.delete_all(fenced.map(|name| self.staged_path(name)).collect()).await
+    }
+
+    /// All that lies in the store's folder, and in the folders of partitions.
+    async fn data_files(&self) -> Result<Vec<String>> {
+        let (mut files, mut folders) = (Vec::new(), vec![String::new()]);
+        while let Some(folder) = folders.pop() {
+            for name in self.store.list(&folder).await? {
+                match name.contains('=') && !name.starts_with('.') {
+                    true => folders.push(format!("{folder}{name}/")),
+                    false => files.push(format!("{folder}{name}")),
+                }
+            }
+        }
+        Ok(files)
     }
 
     fn successor(&self, state: &State) -> Record {

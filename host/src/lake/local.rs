@@ -37,8 +37,9 @@ impl LocalStore {
         let root = self.root.clone();
         spawn_blocking(move || {
             for (from, to) in &moves {
-                let from = root.join(from);
-                judge(fs::rename(&from, root.join(to))).map_err(Error::io("move", &from))?;
+                let (from, to) = (root.join(from), root.join(to));
+                create_folder(parent(&to)).map_err(Error::io("create", parent(&to)))?;
+                judge(fs::rename(&from, to)).map_err(Error::io("move", &from))?;
             }
             // Even if another writer moved them: it may have stopped before it could sync.
             sync_parents(moves.iter().map(|(_, to)| root.join(to)))
@@ -54,10 +55,14 @@ impl Store for LocalStore {
     }
 
     async fn list(&self, folder: &str) -> Result<Vec<String>> {
-        let folder = self.root.join(folder);
+        // Someone's file may be named as a partition's folder would be.
+        let (is_partition, folder) = (folder.ends_with('/'), self.root.join(folder.trim_end_matches('/')));
         let name = |entry: io::Result<fs::DirEntry>| Ok(entry?.file_name().to_string_lossy().into_owned());
         spawn_blocking(move || {
             let names = fs::read_dir(&folder).and_then(|entries| entries.map(name).collect());
+            if folder.is_file() && is_partition {
+                return Ok(Vec::new());
+            }
             Ok(unless_missing(names).map_err(Error::io("list", &folder))?.unwrap_or_default())
         })
         .await?
@@ -205,7 +210,10 @@ fn sync_folder(folder: &Path) -> io::Result<()> {
 
 fn sync_parents(paths: impl Iterator<Item = PathBuf>) -> Result<()> {
     let folders: BTreeSet<PathBuf> = paths.map(|path| parent(&path).to_owned()).collect();
-    folders.iter().try_for_each(|folder| sync_folder(folder).map_err(Error::io("sync", folder)))
+    // A partition's folder may have been deleted by its owner.
+    folders.iter().try_for_each(|folder| {
+        unless_missing(sync_folder(folder)).map(drop).map_err(Error::io("sync", folder))
+    })
 }
 
 fn parent(path: &Path) -> &Path {

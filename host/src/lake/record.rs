@@ -74,8 +74,13 @@ impl Record {
 
     /// A record is read from a folder that others may write to, and its names must not lead out of it.
     pub fn has_plain_names(&self) -> bool {
-        let moved = self.moves.iter().flat_map(|entry| [&entry.staged, &entry.name]);
-        let mut names = moved.chain(&self.finished).chain(&self.deletes).chain(&self.replaces);
-        names.all(|name| !name.contains('/') && !name.starts_with('.') && !name.is_empty())
+        let is_plain = |name: &str| !name.contains('/') && !name.starts_with('.') && !name.is_empty();
+        let is_data_file = |path: &String| {
+            path.split('/').all(is_plain) && path.rsplit('/').skip(1).all(|folder| folder.contains('='))
+        };
+        let mut data_files =
+            self.moves.iter().map(|entry| &entry.name).chain(&self.deletes).chain(&self.replaces);
+        let mut own = self.moves.iter().map(|entry| &entry.staged).chain(&self.finished);
+        data_files.all(is_data_file) && own.all(|name| is_plain(name))
     }
 }

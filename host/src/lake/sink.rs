@@ -5,12 +5,13 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use cofferdam_data::{Batch, Block, Kind, Shape, SourceRange};
+use cofferdam_data::{Batch, Block, Kind, Reject, Shape, SourceRange};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
+use super::commit_log::Staged;
 use super::store::Upload;
-use super::{CommitLog, Positions};
+use super::{CommitLog, Folders, Positions};
 use crate::Result;
 use crate::flow::{
     Delivery, Ending, Inbox, Mail, Packed, Partition, Provenance, Rejections, Sink, SinkTally, Ticket,
@@ -25,11 +26,13 @@ const RANGES_KEY: &str = "cofferdam.ranges";
 const RANGES_ROOM: usize = 1024;
 /// Bounds on what waits for one commit, whatever the batch settings.
 const MAX_OPEN_FILES: usize = 32;
+const MAX_FILES: usize = 1000;
 const MAX_TICKETS: usize = 50_000;
 
 pub struct LakeSink {
     log: Arc<CommitLog>,
     encoder: Encoder,
+    folders: Option<Folders>,
     retry: Retry,
     max_rows: usize,
     max_bytes: usize,
@@ -39,8 +42,10 @@ pub struct LakeSink {
 /// All that the next commit will cover.
 #[derive(Default)]
 struct Pending {
-    /// One for each schema.
+    /// One for each schema and folder, the oldest first.
     files: Vec<OpenFile>,
+    /// Those that had to make room for others.
+    closed: Vec<Staged>,
     positions: Positions,
     tickets: Vec<Ticket>,
     witnesses: Vec<Arc<dyn Witness>>,
@@ -52,18 +57,31 @@ struct Pending {
 
 struct OpenFile {
     shape: Shape,
-    staged: String,
+    staged: Staged,
     upload: Box<dyn Upload>,
     ranges: BTreeMap<String, SourceRange>,
 }
 
+/// One batch, as a block for each of its folders.
+pub struct Parcel {
+    shape: Shape,
+    blocks: Vec<(String, Block)>,
+}
+
 impl LakeSink {
-    pub fn new(log: Arc<CommitLog>, encoder: Encoder, batch: BatchSpec, retry: Retry) -> Self {
+    pub fn new(
+        log: Arc<CommitLog>,
+        encoder: Encoder,
+        folders: Option<Folders>,
+        batch: BatchSpec,
+        retry: Retry,
+    ) -> Self {
         let max_rows = batch.max_rows.unwrap_or(usize::MAX);
         let max_bytes = batch.max_bytes.unwrap_or(128 << 20);
         Self {
             log,
             encoder,
+            folders,
             retry,
             max_rows,
             max_bytes,
@@ -71,20 +89,18 @@ impl LakeSink {
         }
     }
 
-    async fn add(&self, pending: &mut Pending, delivery: Delivery<(Shape, Block)>) -> Result<()> {
+    async fn add(&self, pending: &mut Pending, delivery: Delivery<Parcel>) -> Result<()> {
         let Delivery { span, start, parcels, ticket } = delivery;
         let key = span.lease.partition.key();
-        for (shape, block) in parcels.into_iter().filter(|(_, block)| block.records > 0) {
-            let index = match pending.files.iter().position(|file| file.shape == shape) {
-                Some(index) => index,
-                None => {
-                    let (staged, ranges) = (self.log.stage().await, BTreeMap::new());
-                    let header = self.header(&shape, &ranges).await?;
-                    let upload = self.log.store.upload(&self.log.staged_path(&staged), header).await?;
-                    pending.files.push(OpenFile { shape, staged, upload, ranges });
-                    pending.files.len() - 1
-                }
-            };
+        let blocks: Vec<_> = parcels
+            .iter()
+            .flat_map(|parcel| parcel.blocks.iter().map(|block| (&parcel.shape, block)))
+            .collect();
+        for (shape, (folder, block)) in blocks {
+            if block.records == 0 {
+                continue;
+            }
+            let index = self.file_for(pending, shape, folder).await?;
             let file = &mut pending.files[index];
             file.upload.append(&block.bytes).await?;
             file.ranges.entry(key.clone()).or_insert_with(|| span.range(start, 0)).end = span.end.offset;
@@ -105,10 +121,33 @@ impl LakeSink {
         Ok(())
     }
 
+    /// The index among the open files.
+    async fn file_for(&self, pending: &mut Pending, shape: &Shape, folder: &str) -> Result<usize> {
+        if let Some(index) =
+            pending.files.iter().position(|file| file.staged.folder == folder && file.shape == *shape)
+        {
+            return Ok(index);
+        }
+        if pending.files.len() >= MAX_OPEN_FILES {
+            pending.closed.push(self.close(pending.files.remove(0)).await?);
+        }
+        let (staged, ranges) =
+            (Staged { name: self.log.stage().await, folder: folder.to_owned() }, BTreeMap::new());
+        let header = self.header(shape, &ranges).await?;
+        let upload = self.log.store.upload(&self.log.staged_path(&staged.name), header).await?;
+        pending.files.push(OpenFile { shape: shape.clone(), staged, upload, ranges });
+        Ok(pending.files.len() - 1)
+    }
+
+    async fn close(&self, file: OpenFile) -> Result<Staged> {
+        file.upload.finish(self.header(&file.shape, &file.ranges).await?).await?;
+        Ok(file.staged)
+    }
+
     fn is_full(&self, pending: &Pending) -> bool {
         pending.rows >= self.max_rows
             || pending.bytes >= self.max_bytes
-            || pending.files.len() >= MAX_OPEN_FILES
+            || pending.closed.len() >= MAX_FILES
             || pending.tickets.len() >= MAX_TICKETS
     }
 
@@ -131,10 +170,9 @@ impl LakeSink {
         for witness in &pending.witnesses {
             witness.confirm().await?;
         }
-        let mut staged = Vec::new();
+        let mut staged = pending.closed;
         for file in pending.files {
-            file.upload.finish(self.header(&file.shape, &file.ranges).await?).await?;
-            staged.push(file.staged);
+            staged.push(self.close(file).await?);
         }
         // Files are replaced once all of them have been read again. A log has no end to wait for.
         let replace = complete || (pending.is_from_log && !staged.is_empty());
@@ -147,18 +185,34 @@ impl LakeSink {
 
 #[async_trait]
 impl Sink for LakeSink {
-    type Parcel = (Shape, Block);
+    type Parcel = Parcel;
 
     fn check_kind(&self, kind: Kind) -> Result<()> {
         self.encoder.stage.check_accepts(kind)
     }
 
     async fn plan(&self, input: &Shape) -> Result<Option<Shape>> {
+        if let Some(folders) = &self.folders {
+            folders.plan(input).await?;
+        }
         self.encoder.plan(input).await.map(Some)
     }
 
-    async fn pack(&self, batch: &Arc<Batch>, _: Provenance<'_>) -> Result<Packed<Self::Parcel>> {
-        Packed::block(&self.encoder, &batch.payload).await
+    async fn pack(&self, batch: &Arc<Batch>, source: Provenance<'_>) -> Result<Packed<Parcel>> {
+        let Some(folders) = &self.folders else {
+            let Packed { parcel: (shape, block), rejects } =
+                Packed::block(&self.encoder, &batch.payload).await?;
+            return Ok(Packed { parcel: Parcel { shape, blocks: vec![(String::new(), block)] }, rejects });
+        };
+        let grouped = folders.group(batch, source).await?;
+        let (mut blocks, mut rejects) = (Vec::new(), grouped.rejects);
+        for (folder, records) in grouped.records {
+            let mut block = self.encoder.block(&batch.payload.take(&records)).await?;
+            let in_batch = |reject: Reject| Reject { index: records[reject.index as usize], ..reject };
+            rejects.extend(block.rejects.drain(..).map(in_batch));
+            blocks.push((folder, block));
+        }
+        Ok(Packed { parcel: Parcel { shape: batch.payload.shape(), blocks }, rejects })
     }
 
     async fn deliver(self: Arc<Self>, mut inbox: Inbox<Self::Parcel>) -> Result<()> {

@@ -8,6 +8,7 @@ use async_trait::async_trait;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 
+use super::commit_log::Staged;
 use super::{CommitLog, LocalStore, Positions, Store, Upload};
 use crate::flow::Position;
 use crate::{Error, Result};
@@ -99,7 +100,7 @@ impl Writer {
             let mut upload = self.log.store.upload(&self.log.staged_path(&name), Vec::new()).await?;
             upload.append(record.to_string().as_bytes()).await?;
             upload.finish(Vec::new()).await?;
-            staged.push(name);
+            staged.push(Staged { name, folder: String::new() });
         }
         self.next += records;
         let positions =

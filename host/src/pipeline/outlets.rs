@@ -9,7 +9,7 @@ use super::route::{Approach, Outlet, Route};
 use crate::Result;
 use crate::capability::Access;
 use crate::flow::Sink;
-use crate::lake::{CommitLog, LakeSink, LocalStore};
+use crate::lake::{CommitLog, Folders, LakeSink, LocalStore};
 use crate::retry::Retry;
 use crate::sandbox::{Encoder, Expressions, GuestSink, Role, Sandbox};
 use crate::spec::{MessageSpec, SinkKind, SinkSpec, SourceSpec, StageSpec};
@@ -87,12 +87,19 @@ impl OutletBuilder<'_> {
                 };
                 self.route(BatchingSink::new(guest, sink.batch, retry, on_refusal))
             }
-            SinkKind::ObjectStore { folder, encode } => {
+            SinkKind::ObjectStore { folder, encode, partition_by } => {
+                let folders = self.expressions(partition_by.as_deref()).await?.map(Folders);
                 // A template's sample has none, and is never started.
                 let log = log.unwrap_or_else(|| {
                     Arc::new(CommitLog::new(Arc::new(LocalStore::new(folder.clone())), &[], None))
                 });
-                self.route(LakeSink::new(log, self.encoder(encode, Target::File).await?, sink.batch, retry))
+                self.route(LakeSink::new(
+                    log,
+                    self.encoder(encode, Target::File).await?,
+                    folders,
+                    sink.batch,
+                    retry,
+                ))
             }
         })
     }
@@ -126,17 +133,20 @@ impl OutletBuilder<'_> {
         spec: &MessageSpec,
         encode: Option<&StageSpec>,
     ) -> Result<Packer> {
-        let (sandbox, topic) = (&self.workshop.sandbox, topic.to_owned());
-        let expressions = match &spec.expressions {
-            Some(stage) => {
-                Some(sandbox.open(stage, Role::Transform, Some(&self.sink.name), Expressions::open).await?)
-            }
-            None => None,
-        };
+        let (expressions, topic) = (self.expressions(spec.expressions.as_ref()).await?, topic.to_owned());
         let keys =
             self.optional_encoder(spec.key_encode.as_ref(), Target::Keys { topic: topic.clone() }).await?;
         let values = self.optional_encoder(encode, Target::Values { topic: topic.clone() }).await?;
         Ok(Packer { connector, topic, spec: spec.clone(), values, keys, expressions })
+    }
+
+    async fn expressions(&self, spec: Option<&StageSpec>) -> Result<Option<Expressions>> {
+        let Some(spec) = spec else { return Ok(None) };
+        self.workshop
+            .sandbox
+            .open(spec, Role::Transform, Some(&self.sink.name), Expressions::open)
+            .await
+            .map(Some)
     }
 
     async fn encoder(&self, spec: &StageSpec, target: Target) -> Result<Encoder> {

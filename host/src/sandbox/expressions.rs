@@ -34,6 +34,15 @@ impl Expressions {
         }
     }
 
+    /// As `evaluate`, where every record must get a value or be rejected.
+    pub async fn values(&self, input: &Payload, source: SourceColumns<'_>) -> Result<Evaluated> {
+        let evaluated = self.evaluate(input, source).await?;
+        match evaluated.records.len() + evaluated.rejects.len() == input.len() {
+            true => Ok(evaluated),
+            false => Err(self.stage().breach("it gave no value for a record")),
+        }
+    }
+
     pub async fn evaluate(&self, input: &Payload, source: SourceColumns<'_>) -> Result<Evaluated> {
         let schema = self.plan(&input.shape()).await?;
         let bare = Payload::Rows(Rows { schema: Arc::default(), len: input.len(), columns: Vec::new() });

@@ -150,6 +150,11 @@ impl Stage {
         Error::Guest { stage: self.label.clone(), fault }
     }
 
+    /// An error that shows the stage's line.
+    pub fn refusal(&self, message: String) -> Error {
+        self.written.error(message).into()
+    }
+
     pub fn breach(&self, what: impl ToString) -> Error {
         self.blame(Fault::Contract(one_line(&what.to_string(), MAX_LINE_CHARS)))
     }

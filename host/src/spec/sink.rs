@@ -48,6 +48,8 @@ pub enum SinkKind {
     ObjectStore {
         folder: PathBuf,
         encode: StageSpec,
+        /// The stage that gives the values of `partition_by`.
+        partition_by: Option<Box<StageSpec>>,
     },
     Kafka {
         spec: Box<KafkaSinkSpec>,
@@ -209,7 +211,7 @@ fn read_files(options: &Node, encode: StageSpec) -> Read<SinkKind> {
 }
 
 fn read_object_store(options: &Node, beside: Table) -> Read<SinkKind> {
-    let table = options.table(&["url", "format", "compression"])?;
+    let table = options.table(&["url", "format", "compression", "partition_by"])?;
     let url = table.require("url")?;
     let folder = match url.name()? {
         text if !text.contains("://") => url.path()?,
@@ -225,6 +227,8 @@ fn read_object_store(options: &Node, beside: Table) -> Read<SinkKind> {
     let limits = beside.optional("limits", Limits::read)?.unwrap_or_default();
     Ok(SinkKind::ObjectStore {
         folder,
+        partition_by: StageSpec::expressions(table.get("partition_by").map_or(&[][..], Node::items).to_vec())
+            .map(Box::new),
         encode: StageSpec { limits, ..StageSpec::implied(connector, compression) },
     })
 }

@@ -81,10 +81,7 @@ impl Packer {
                 .await;
         };
         let computed =
-            expressions.evaluate(&batch.payload, &|column| source.column(column, &batch.origins)).await?;
-        if computed.records.len() + computed.rejects.len() != batch.origins.len() {
-            return Err(expressions.stage().breach("it gave no key or header for a record"));
-        }
+            expressions.values(&batch.payload, &|column| source.column(column, &batch.origins)).await?;
         let survivors = (!computed.rejects.is_empty()).then(|| batch.take(&computed.records));
         let mut packed = self
             .pack_with(

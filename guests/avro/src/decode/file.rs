@@ -29,7 +29,6 @@ impl Files {
     }
 
     pub fn decode(&mut self, chunk: &Chunk, bytes: &[u8], padded: &mut Padded) -> Result<Outcome> {
-        let stray = || Error::bad_record("the chunk is not one that the splitter found");
         let context = Context::from_bytes(&chunk.context).ok_or_else(stray)?;
         let program = self.program(context.schema)?;
         Batches::gather(|batches| {
@@ -63,6 +62,43 @@ impl Files {
         })
     }
 
+    /// The datums of these records. A damaged block has none that can be trusted.
+    pub fn originals(
+        &mut self,
+        chunk: &Chunk,
+        mut bytes: &[u8],
+        wanted: &[u32],
+        padded: &mut Padded,
+    ) -> Result<Vec<Option<Vec<u8>>>> {
+        let context = Context::from_bytes(&chunk.context).ok_or_else(stray)?;
+        let writer = &self.program(context.schema)?.writer;
+        let (mut originals, mut first) = (vec![None; wanted.len()], 0);
+        while !bytes.is_empty() {
+            let head = BlockHead::read(&mut bytes).map_err(|_| stray())?;
+            let block = bytes.split_off(..head.content_bytes + MARKER_BYTES).ok_or_else(stray)?;
+            let records = first..first + head.records as u32;
+            first = records.end;
+            let slots = wanted.partition_point(|&record| record < records.start)
+                ..wanted.partition_point(|&record| record < records.end);
+            let unpacked =
+                (!slots.is_empty()).then(|| context.compression.unpack(&block[..head.content_bytes]));
+            let Some(Ok(datums)) = unpacked else { continue };
+            padded.set(&datums);
+            let walked = records.into_iter().try_fold(padded.cursor(0..datums.len()), |input, record| {
+                let start = datums.len() - input.remaining();
+                let after = skip(writer, writer.root, input, 0)?;
+                if let Ok(slot) = wanted.binary_search(&record) {
+                    originals[slot] = Some(datums[start..datums.len() - after.remaining()].to_vec());
+                }
+                Ok::<_, Fault>(after)
+            });
+            if !walked.is_ok_and(|end| end.remaining() == 0) {
+                originals[slots].fill(None);
+            }
+        }
+        Ok(originals)
+    }
+
     fn program(&mut self, schema: &[u8]) -> Result<&Program> {
         let latest = match self.latest.take() {
             Some(latest) if latest.0 == schema => latest,
@@ -79,6 +115,10 @@ impl Files {
         };
         Ok(&self.latest.insert(latest).1)
     }
+}
+
+fn stray() -> Error {
+    Error::bad_record("the chunk is not one that the splitter found")
 }
 
 /// A record with a bad value is rejected alone. Once the bytes stray from the schema, nothing in

@@ -129,6 +129,13 @@ impl Decoder for AvroDecoder {
             Input::Messages(_) => Err(not_for_files()),
         }
     }
+
+    fn originals(&mut self, chunk: &Chunk, bytes: &[u8], records: &[u32]) -> Result<Vec<Option<Vec<u8>>>> {
+        match &mut self.input {
+            Input::Files(files) => files.originals(chunk, bytes, records, &mut self.padded),
+            Input::Messages(_) => Err(not_for_files()),
+        }
+    }
 }
 
 fn listed_versions(files: &BTreeMap<String, OptionFile>, reader: Option<Reader>) -> Result<Versions> {
