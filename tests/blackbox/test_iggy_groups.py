@@ -152,6 +152,24 @@ def test_the_source_and_the_sink_outlast_a_killed_server(cofferdam):
         assert_each_once([message.value for message in copy.read()], values)
 
 
+def test_members_from_before_a_restart_of_the_server_do_not_keep_partitions(cofferdam, registry, serdes):
+    with running_iggy() as iggy:
+        topic = iggy.create(4, DURABLE)
+        pipeline = {**from_iggy(iggy, topic, registry), "sinks": STDOUT, **QUICK_RETRY}
+        runs = [cofferdam.start(pipeline) for _ in range(3)]
+        until_assigned(runs[0], topic, [1, 1, 2])
+        send_iggy_events(topic, serdes, range(40))
+        runs[0].until(lambda: topic.committed(topic.name) == [10] * 4, "the first commit")
+        with iggy.outage():
+            assert runs[0].kill()
+        send_iggy_events(topic, serdes, range(40, 80))
+        until_assigned(runs[1], topic, [2, 2])
+        runs[1].until(lambda: topic.committed(topic.name) == [20] * 4, "the last commit")
+
+        assert sum("made again" in run.stderr for run in runs) == 1
+        assert_each_once(ids([row for run in runs for row in run.rows]), range(80))
+
+
 def test_an_outage_ends_the_run_after_give_up_after(cofferdam, iggy):
     topic = iggy.create()
     with running_proxy(iggy.address) as proxy:

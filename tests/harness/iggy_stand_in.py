@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from itertools import count as counter
 
 from harness import iggy_wire as wire
 from harness.certificates import Certificates
@@ -29,6 +30,8 @@ class StandIn:
         self._sockets: set[socket.socket] = set()
         self._streams: dict[str, dict[str, Topic]] = {}
         self._tokens: set[str] = set()
+        self._clients: dict[int, object] = {}
+        self._client_numbers = counter()
 
     def start(self) -> None:
         listener = socket.create_server((LOOPBACK, self._port))
@@ -37,7 +40,9 @@ class StandIn:
         self._accepting.start()
 
     def stop(self) -> None:
-        """Drops every connection, and keeps the data."""
+        """Drops every connection. The data stays, and so do the groups' members, which nobody removes."""
+        with self._lock:
+            self._clients.clear()
         for each in list(self._sockets):
             with suppress(OSError):
                 socket.socket.shutdown(each, socket.SHUT_RDWR)
@@ -50,11 +55,14 @@ class StandIn:
         self._sockets.discard(listener)
 
     def _serve(self, connection: socket.socket) -> None:
+        number = next(self._client_numbers)
         try:
             connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             if self._tls:
                 connection = self._tls.wrap_socket(connection, server_side=True)
             self._sockets.add(connection)
+            with self._lock:
+                self._clients[number] = connection
             self._converse(connection)
         except OSError:
             pass
@@ -62,10 +70,15 @@ class StandIn:
             self._sockets.discard(connection)
             connection.close()
             with self._lock:
-                for topic in (topic for topics in self._streams.values() for topic in topics.values()):
-                    for group in topic.groups.values():
-                        if group.members.pop(connection, None) is not None:
-                            group.deal(len(topic.partitions))
+                for topic, group in self._memberships(self._clients.pop(number, None)):
+                    del group.members[connection]
+                    group.deal(len(topic.partitions))
+
+    def _memberships(self, client: object) -> list[tuple[Topic, Group]]:
+        topics = [topic for stream in self._streams.values() for topic in stream.values()]
+        return [
+            (topic, group) for topic in topics for group in topic.groups.values() if client in group.members
+        ]
 
     def _converse(self, connection: socket.socket) -> None:
         signed_in = False
@@ -120,6 +133,7 @@ class StandIn:
 
     def _group(self, request: Cursor) -> tuple[Topic, Group, str]:
         topic, name = self._topic(request), request.identifier()
+        name = next((known for known, group in topic.groups.items() if name == f"#{group.number}"), name)
         if name not in topic.groups:
             raise Refusal(Code.NO_GROUP)
         topic.groups[name].hand_over()
@@ -134,6 +148,23 @@ class StandIn:
     def _on_cluster(self, _: Cursor, __: object) -> bytes:
         name, host = (struct.pack("<I", len(text)) + text.encode() for text in ("stand-in", LOOPBACK))
         return name + struct.pack("<I", 1) + name + host + struct.pack("<H8x", self._port)
+
+    def _on_clients(self, _: Cursor, __: object) -> bytes:
+        counts = {number: len(self._memberships(client)) for number, client in self._clients.items()}
+        return b"".join(struct.pack("<I4xB4xI", number, 1, groups) for number, groups in counts.items())
+
+    def _on_client(self, request: Cursor, _: object) -> bytes:
+        if (number := request.number()) not in self._clients:
+            return b""
+        # Here every stream and topic has the number 0, and each group has its own.
+        groups = [struct.pack("<8xI", group.number) for _, group in self._memberships(self._clients[number])]
+        return struct.pack("<I4xB4xI", number, 1, len(groups)) + b"".join(groups)
+
+    def _on_stream(self, request: Cursor, _: object) -> bytes:
+        if (topics := self._streams.get(name := request.identifier())) is None:
+            return b""
+        head = struct.pack("<12xI16x", len(topics)) + wire.name(name) + bytes(4)
+        return head + b"".join(map(_describe, topics.values()))
 
     def _on_create_token(self, _: Cursor, __: object) -> bytes:
         self._tokens.add(token := secrets.token_urlsafe(36))
@@ -191,7 +222,7 @@ class StandIn:
         if name in topic.groups:
             raise Refusal(Code.GROUP_EXISTS)
         topic.groups[name] = Group()
-        return struct.pack("<3I", 0, len(topic.partitions), 0) + wire.name(name)
+        return struct.pack("<3I", topic.groups[name].number, len(topic.partitions), 0) + wire.name(name)
 
     def _on_delete_group(self, request: Cursor, _: object) -> None:
         topic, _, name = self._group(request)
@@ -209,7 +240,11 @@ class StandIn:
                 return b""
             raise
         shares = [struct.pack(f"<4xI{len(share)}I", len(share), *share) for share in group.members.values()]
-        return struct.pack("<3I", 0, len(topic.partitions), len(shares)) + wire.name(name) + b"".join(shares)
+        return (
+            struct.pack("<3I", group.number, len(topic.partitions), len(shares))
+            + wire.name(name)
+            + b"".join(shares)
+        )
 
     def _on_sync_group(self, request: Cursor, member: object) -> bytes:
         with suppress(Refusal):

@@ -3,10 +3,12 @@
 import time
 from bisect import bisect_left, bisect_right
 from dataclasses import dataclass, field, replace
+from itertools import count as counter
 
 from harness.iggy_wire import Batch
 
 _HANDOVER_SECONDS = 30
+_NUMBERS = counter()
 
 
 def now() -> int:
@@ -72,6 +74,7 @@ class Group:
     # Partitions that their holders may no longer poll but may still store for: who is next, and by when.
     leaving: dict[int, tuple[object, float]] = field(default_factory=dict)
     generation: int = 0
+    number: int = field(default_factory=_NUMBERS.__next__)
 
     def join(self, member: object, partitions: int) -> None:
         if member in self.members:

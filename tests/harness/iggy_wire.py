@@ -54,8 +54,11 @@ class Operation(IntEnum):
 class Read(IntEnum):
     PING = 1
     CLUSTER = 12
+    CLIENT = 21
+    CLIENTS = 22
     POLL = 100
     OFFSET = 120
+    STREAM = 200
     TOPIC = 300
     TOPICS = 301
     GROUP = 600
@@ -122,8 +125,9 @@ class Cursor:
         return self.take(self.number("B")).decode()
 
     def identifier(self) -> str:
+        """A name, or `#` and a number."""
         kind, value = self.number("B"), self.take(self.number("B"))
-        return value.decode() if kind == 2 else f"#{value.hex()}"
+        return value.decode() if kind == 2 else f"#{int.from_bytes(value, 'little')}"
 
 
 def name(text: str) -> bytes:

@@ -37,7 +37,7 @@ impl Group for IggyGroup {
     async fn survey(&self) -> Result<Vec<Standing>> {
         let mut standings = Vec::new();
         for topic in &self.topics {
-            let has_group = topic.members(&self.pool, &self.name).await?.is_some();
+            let has_group = topic.group(&self.pool, &self.name).await?.is_some();
             for (index, extent) in topic.required_layout(&self.pool).await?.partitions {
                 let oldest = topic.oldest(&self.pool, index, &extent).await?;
                 // Offset 0 cannot be stored, so a group without an offset is at the oldest record.
@@ -58,7 +58,9 @@ impl Group for IggyGroup {
     async fn members(&self) -> Result<usize> {
         let mut most = 0;
         for topic in &self.topics {
-            most = most.max(topic.members(&self.pool, &self.name).await?.unwrap_or(0));
+            most = most.max(
+                topic.group(&self.pool, &self.name).await?.map_or(0, |group| group.members_count as usize),
+            );
         }
         Ok(most)
     }

@@ -13,6 +13,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::IggySource;
 use super::assignment::Assigned;
+use super::ghosts;
 use super::log::Log;
 use super::reader::{Crew, Reader};
 use super::source::Connections;
@@ -78,13 +79,21 @@ pub struct Member {
     crew: Arc<Crew>,
     held: BTreeMap<u32, Held>,
     is_missing: bool,
+    has_joined: bool,
 }
 
 impl Member {
     pub fn new(source: Arc<IggySource>, log: Arc<Log>) -> Self {
         log.is_replaced.store(false, Ordering::Relaxed);
         let crew = Crew { places: Semaphore::new(2 * source.spec.server.connections), doubt: Notify::new() };
-        Self { source, log, crew: Arc::new(crew), held: BTreeMap::new(), is_missing: false }
+        Self {
+            source,
+            log,
+            crew: Arc::new(crew),
+            held: BTreeMap::new(),
+            is_missing: false,
+            has_joined: false,
+        }
     }
 
     /// Returns at the end that `--until-end` asks for. Safe to cancel, and to follow with `store_last`.
@@ -144,7 +153,7 @@ impl Member {
     }
 
     /// Joins where need be: a broken connection takes the membership with it. `None` if that failed.
-    async fn share(&self) -> Result<Option<Vec<u32>>> {
+    async fn share(&mut self) -> Result<Option<Vec<u32>>> {
         let (Connections { member, group, .. }, topic) = (&*self.source.connections, &self.log.topic);
         if self.source.reading.look_only {
             return Ok(Some(self.log.at_start.partitions.keys().copied().collect()));
@@ -155,8 +164,13 @@ impl Member {
         if let Some(share) = topic.share(member, group).await? {
             return Ok(Some(share));
         }
+        // Another instance may be making the group again.
+        if std::mem::replace(&mut self.has_joined, true) {
+            sleep(ghosts::GRACE).await;
+        }
         let Some(layout) = topic.layout(member).await? else { return Ok(None) };
         self.log.check_identity(&layout)?;
+        ghosts::clear(&self.source.connections, &self.log, &layout).await?;
         topic.join(member, group).await?;
         topic.share(member, group).await
     }

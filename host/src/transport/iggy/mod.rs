@@ -9,6 +9,7 @@
 
 mod assignment;
 mod gather;
+mod ghosts;
 mod group;
 mod log;
 mod member;

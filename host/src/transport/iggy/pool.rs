@@ -170,7 +170,7 @@ impl Pool {
         let why = match timeout(TIMEOUT, connecting).await {
             Ok(Ok(client)) => return Ok(client),
             Ok(Err(IggyError::CannotEstablishConnection)) => self.diagnose().await,
-            Ok(Err(IggyError::Disconnected)) if tls.is_none() => {
+            Ok(Err(IggyError::Disconnected)) if tls.is_none() && self.retry.is_none() => {
                 "it closed the connection; if it speaks TLS, set `tls`".to_owned()
             }
             Ok(Err(error)) if is_passing(&error) && !matches!(error, IggyError::Unauthenticated) => {

@@ -71,7 +71,7 @@ impl IggySource {
                 // An empty partition can store no offset. Where the group exists, a partition without
                 // one may have been empty when an earlier run started, so all that it holds is unread.
                 log.starts_at_latest =
-                    spec.start_at_latest && log.topic.members(&pool, &group).await?.is_none();
+                    spec.start_at_latest && log.topic.group(&pool, &group).await?.is_none();
                 if reading.from_start {
                     log.rewind(Rewind::Group);
                     for (&index, extent) in &layout.partitions {

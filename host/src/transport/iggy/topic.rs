@@ -36,6 +36,7 @@ pub struct Topic {
 /// What a topic holds.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Layout {
+    pub id: u32,
     /// In microseconds. Unlike its number, which is used again, it tells a topic from its successor.
     pub created: u64,
     pub partitions: BTreeMap<u32, Extent>,
@@ -88,12 +89,12 @@ impl Topic {
         }
     }
 
-    fn ids(&self) -> (WireIdentifier, WireIdentifier) {
+    pub fn ids(&self) -> (WireIdentifier, WireIdentifier) {
         (identifier(&self.stream), identifier(&self.name))
     }
 
     /// `None` if the topic, its stream or the partition is gone. `action` completes "refuses to ... TOPIC".
-    fn found(&self, action: &str, answer: Answer) -> Result<Option<Bytes>> {
+    pub fn found(&self, action: &str, answer: Answer) -> Result<Option<Bytes>> {
         match answer {
             Ok(reply) => Ok(Some(reply)),
             Err(
@@ -135,7 +136,7 @@ impl Topic {
                     Extent { created: partition.created_at, end, messages, bytes: partition.size_bytes },
                 )
             });
-            Layout { created: topic.created_at, partitions: extents.collect() }
+            Layout { id: topic.id, created: topic.created_at, partitions: extents.collect() }
         }))
     }
 
@@ -219,13 +220,10 @@ impl Topic {
         reply.map(drop).ok_or_else(|| Error::Iggy(format!("Iggy no longer has {}", self.partition(index))))
     }
 
-    /// How many members the group has, if it exists.
-    pub async fn members(&self, pool: &Pool, group: &WireName) -> Result<Option<usize>> {
+    pub async fn group(&self, pool: &Pool, group: &WireName) -> Result<Option<ConsumerGroupResponse>> {
         let (stream_id, topic_id) = self.ids();
         let request = GetConsumerGroupRequest { stream_id, topic_id, group_id: identifier(group) }.to_bytes();
-        let reply: Option<ConsumerGroupResponse> =
-            self.ask(pool, "describe the group of", codes::GET_CONSUMER_GROUP_CODE, request).await?;
-        Ok(reply.map(|group| group.members_count as usize))
+        self.ask(pool, "describe the group of", codes::GET_CONSUMER_GROUP_CODE, request).await
     }
 
     /// Creates the group if need be. The membership lasts as long as the connection.
