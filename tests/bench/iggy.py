@@ -1,22 +1,29 @@
-"""How reading from Iggy grows with `connections`, through a proxy that adds a delay."""
+"""The Iggy source: its gain from more `connections`, its delay, and its cost when idle."""
 
 import json
+import os
 import subprocess
 import tempfile
+import threading
+import time
 import uuid
+from itertools import islice
 from pathlib import Path
+from statistics import median, quantiles
 
 from bench.measure import BenchmarkFailed
 from bench.report import spread
 from harness.iggy import Iggy, running_iggy, which_iggy
 from harness.iggy_client import Topic
 from harness.proxy import running_proxy
-from harness.system import say
+from harness.system import say, wait_until
 
 PARTITIONS, DELAY, MESSAGE_BYTES = 8, 0.005, 1000
 # Each `poll_size` with a count of messages. With small polls the delay is the limit; with large ones, the
 # CPU that the server and the proxy share with the reader may be.
 LOADS = {"16KiB": 16_000, "256KiB": 128_000}
+TRICKLE_RATE, TRICKLE_MESSAGES = 100, 2000
+SETTLING_SECONDS, IDLE_SECONDS = 6, 20
 
 
 def read_seconds(binary: Path, iggy: Iggy, topic: Topic, **options: object) -> float:
@@ -36,9 +43,9 @@ def read_seconds(binary: Path, iggy: Iggy, topic: Topic, **options: object) -> f
     return float(figures["seconds"])
 
 
-def compare_connections(binary: Path, repeats: int) -> None:
+def compare_connections(binary: Path, iggy: Iggy, repeats: int) -> list[str]:
     lines = ["| `poll_size` | MB/s on 1 connection | on 8 | ratio |", "|---|---|---|---|"]
-    with running_iggy() as iggy, running_proxy(iggy.address, DELAY) as proxy:
+    with running_proxy(iggy.address, DELAY) as proxy:
         for poll_size, count in LOADS.items():
             topic = iggy.create(PARTITIONS)
             topic.send(b"%0*d" % (MESSAGE_BYTES, number) for number in range(count))
@@ -53,6 +60,55 @@ def compare_connections(binary: Path, repeats: int) -> None:
                 f"| {poll_size} | {spread(rates[1], 1)} | {spread(rates[8], 1)} | {spread(ratios, 1)} |"
             )
             topic.delete()
-        server = f"Iggy is {which_iggy()} (version: {iggy.client.server_version})."
-    title = f"From Iggy: {PARTITIONS} partitions, {DELAY * 1000:.0f} ms added to each round trip"
-    print(f"\n### {title}\n\n{server}\n", *lines, sep="\n", flush=True)
+    return lines
+
+
+def cpu_seconds(pid: int) -> float:
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+
+
+def measure_quiet(binary: Path, iggy: Iggy, topic_count: int) -> str:
+    """A row of the table. The time runs from before a message is sent until it is read from stdout."""
+    first = iggy.create(PARTITIONS)
+    topics = [first, *(iggy.create(PARTITIONS, stream=first.stream) for _ in range(topic_count - 1))]
+    source = {**iggy.access, "stream": first.stream, "topics": [topic.name for topic in topics]}
+
+    def produce() -> None:
+        began = time.monotonic()
+        for number in range(TRICKLE_MESSAGES):
+            time.sleep(max(began + number / TRICKLE_RATE - time.monotonic(), 0))
+            topics[number % topic_count].send(
+                [b"%d" % time.monotonic_ns()], number // topic_count % PARTITIONS
+            )
+
+    with tempfile.TemporaryDirectory(prefix="cofferdam-bench-") as folder:
+        pipeline = Path(folder, "quiet.yaml")
+        pipeline.write_text(json.dumps({"source": {"iggy": source}, "sinks": {"out": {"stdout": {}}}}))
+        with subprocess.Popen([binary, "run", pipeline], stdout=subprocess.PIPE) as process:
+            try:
+                wait_until(lambda: all(topic.assignments("quiet") for topic in topics), "the start", 0.5)
+                time.sleep(SETTLING_SECONDS)
+                before = cpu_seconds(process.pid)
+                time.sleep(IDLE_SECONDS)
+                idle = (cpu_seconds(process.pid) - before) / IDLE_SECONDS
+                (producer := threading.Thread(target=produce)).start()
+                lines = islice(process.stdout or [], TRICKLE_MESSAGES)
+                delays = [(time.monotonic_ns() - int(line)) / 1e6 for line in lines]
+                producer.join()
+            finally:
+                process.kill()
+    if len(delays) < TRICKLE_MESSAGES:
+        raise BenchmarkFailed("the pipeline ended before it had printed every message")
+    return f"| {topic_count} | {idle:.2%} | {median(delays):.0f} | {quantiles(delays, n=100)[98]:.0f} |"
+
+
+def run(binary: Path, repeats: int) -> None:
+    with running_iggy() as iggy:
+        print(f"\n### From Iggy\n\nIggy is {which_iggy()} (version: {iggy.client.server_version}).")
+        print(f"\n{PARTITIONS} partitions, and {DELAY * 1000:.0f} ms added to each round trip:\n")
+        print(*compare_connections(binary, iggy, repeats), sep="\n", flush=True)
+        print(f"\nIdle, and at {TRICKLE_RATE} messages a second, with {PARTITIONS} partitions a topic:\n")
+        print("| topics | of a core, idle | median ms to stdout | 99th percentile |\n|---|---|---|---|")
+        for topic_count in (1, 40):
+            print(measure_quiet(binary, iggy, topic_count), flush=True)
