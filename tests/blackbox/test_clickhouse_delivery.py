@@ -209,13 +209,11 @@ def test_too_many_partitions_names_the_setting_that_helps(cofferdam, clickhouse)
 def test_a_write_too_large_for_one_request_is_split(cofferdam, clickhouse):
     create(clickhouse, "id Int64, text String")
     sink = {**clickhouse.sink("t", compression="none"), "batch": {"max_bytes": "100MiB", "max_wait": "60s"}}
-    cofferdam.run(load(cofferdam, EVENT, events(range(70), 1 << 20), sink))
-    assert clickhouse.value("SELECT [count(), uniqExact(id), min(lengthUTF8(text))] FROM t") == [
-        70,
-        70,
-        1 << 20,
-    ]
-    assert len({insert.token.split("-")[0] for insert in clickhouse.inserts}) == 1
+    cofferdam.run(load(cofferdam, EVENT, events(range(34), 1 << 20), sink))
+    assert stored_ids(clickhouse) == list(range(34))
+    assert clickhouse.value("SELECT min(lengthUTF8(text)) FROM t") == 1 << 20
+    first, second = (insert.token.split("-") for insert in clickhouse.inserts)
+    assert first[0] == second[0]
 
 
 @pytest.fixture(scope="module")

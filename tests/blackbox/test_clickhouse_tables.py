@@ -165,6 +165,14 @@ def test_a_column_added_mid_run_shifts_nothing(cofferdam, clickhouse, moment):
     ]
 
 
+def test_values_that_a_change_mid_run_leaves_out_are_reported(cofferdam, clickhouse):
+    create(clickhouse, "id Int64, text String")
+    change = "MODIFY COLUMN text String MATERIALIZED 'x'"
+    run = alter_during_second_write(cofferdam, clickhouse, EVENT, events(range(3)), change, "INSERT")
+    run.exits(0).says("the server computes its own, for `text`")
+    assert stored_ids(clickhouse) == [0, 1, 2]
+
+
 def test_a_column_dropped_mid_run_stops_the_run(cofferdam, clickhouse):
     create(clickhouse, "id Int64, text String")
     run = alter_during_second_write(

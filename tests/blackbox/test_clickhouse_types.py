@@ -84,6 +84,7 @@ CASES: list[tuple[Any, str, list[Any], list[Any]]] = [
     (TIME, "Time", [(36_061_000_000, "10:01:01")], [(1000, DIGITS)]),
     (TIME, "String", [(1, "00:00:00.000001")], []),
     (["null", "long"], "Nullable(UInt8)", [(0, "0"), (None, None)], [(256, RANGE)]),
+    (["null", "long"], "Nullable(Int64) DEFAULT 7", [(1, "1"), (None, None)], []),
     (["null", "long"], "Int64", [(1, "1")], [(None, NULL)]),
     (["null", "long"], "Int64 DEFAULT 40 + 2", [(0, "0"), (None, "42")], []),
     (["null", "string"], "LowCardinality(String) DEFAULT 'none'", [("", ""), (None, "none")], []),

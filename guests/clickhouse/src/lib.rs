@@ -31,6 +31,8 @@ pub struct ClickHouse {
     table: Table,
     /// As last read. `None` while the table does not exist.
     columns: Option<Vec<TableColumn>>,
+    /// Whether this instance has seen them change, so that what `plan` said of them is out of date.
+    have_changed: bool,
     /// For those columns.
     plans: HashMap<Arc<Schema>, Rc<Plan>>,
 }
@@ -48,6 +50,7 @@ impl ClickHouse {
         let columns = self.table.columns(&mut self.server)?;
         if columns != self.columns {
             self.plans.clear();
+            self.have_changed |= self.columns.is_some();
             self.columns = columns;
         }
         Ok(())
@@ -102,8 +105,17 @@ impl ClickHouse {
             }
         }
         let plan = Rc::new(self.bind(schema, &self.columns.clone().unwrap_or_default())?);
+        if self.have_changed {
+            self.warn(&plan);
+        }
         self.plans.insert(schema.clone(), plan.clone());
         Ok(plan)
+    }
+
+    fn warn(&self, plan: &Plan) {
+        for remark in &plan.remarks {
+            host::log(Level::Warn, &format!("table {}: {remark}", self.table));
+        }
     }
 
     fn change(&mut self, statement: &str) -> Result<()> {
@@ -111,6 +123,7 @@ impl ClickHouse {
             failure.into_error(&format!("cannot create or alter the table {}", self.table))
         })?;
         host::log(Level::Info, statement);
+        self.have_changed = true;
         self.read_columns()?;
         self.columns.as_ref().map(drop).ok_or_else(|| Error::retry(self.table.absence()))
     }
@@ -134,7 +147,7 @@ impl Sink for ClickHouse {
     fn open(options: Options) -> Result<Self> {
         options.check()?;
         let (server, table) = (Server::new(&options), Table::new(&options));
-        Ok(Self { options, server, table, columns: None, plans: HashMap::new() })
+        Ok(Self { options, server, table, columns: None, have_changed: false, plans: HashMap::new() })
     }
 
     fn connect(&mut self) -> Result<()> {
@@ -149,9 +162,8 @@ impl Sink for ClickHouse {
         self.read_columns()?;
         self.require_table()?;
         let columns = [self.additions(schema)?, self.columns.clone().unwrap_or_default()].concat();
-        for remark in self.bind(schema, &columns)?.remarks {
-            host::log(Level::Warn, &format!("table {}: {remark}", self.table));
-        }
+        let plan = self.bind(schema, &columns)?;
+        self.warn(&plan);
         Ok(())
     }
 

@@ -1,6 +1,7 @@
 //! Integers, decimals, dates and times are all whole numbers of some unit. This changes the unit and the
 //! width, and finds the values that either change would alter.
 
+use std::cell::Cell;
 use std::ops::RangeInclusive;
 
 use cofferdam_sdk::{Column, DataType, I256, Native};
@@ -76,8 +77,37 @@ impl Rescale {
             DataType::Uint64 => self.write_as::<u64>(values, out, problems),
             DataType::Decimal { precision: ..=38, .. } => self.write_as::<i128>(values, out, problems),
             DataType::Decimal { .. } => self.write_slowly(read::<I256>(values), out, problems),
+            _ if self.divisor != 1 && self.all_fit::<i64>(values) && self.divide(values, out) => {}
             _ => self.write_as::<i64>(values, out, problems),
         }
+    }
+
+    /// Writes times in a coarser unit if all are whole numbers of it, and otherwise writes nothing.
+    fn divide(&self, values: &[u8], out: &mut Vec<u8>) -> bool {
+        // Exact division is a shift, and a multiplication by the inverse of the divisor's odd part modulo
+        // 2^64. Each of Newton's steps doubles the inverse's correct bits.
+        let divisor = self.divisor.as_i64();
+        let shift = divisor.trailing_zeros();
+        let odd = divisor >> shift;
+        let step = |inverse: i64, _| inverse.wrapping_mul(2_i64.wrapping_sub(odd.wrapping_mul(inverse)));
+        let inverse = (0..5).fold(odd, step);
+        // For a value that is no multiple, the shift drops bits or the product is too large for a quotient.
+        let (most, start, inexact) = (i64::MAX / divisor, out.len(), Cell::new(false));
+        let quotient = |value: i64| {
+            let quotient = (value >> shift).wrapping_mul(inverse);
+            inexact.set(
+                inexact.get() | (value.trailing_zeros() < shift) | (quotient < -most) | (quotient > most),
+            );
+            quotient.into()
+        };
+        match self.width {
+            4 => convert::<i64, 4>(values, out, quotient),
+            _ => convert::<i64, 8>(values, out, quotient),
+        }
+        if inexact.get() {
+            out.truncate(start);
+        }
+        !inexact.get()
     }
 
     fn write_as<S: Whole>(&self, values: &[u8], out: &mut Vec<u8>, problems: &mut Problems) {
