@@ -27,6 +27,7 @@ fn every_sample_pipeline_passes_check() {
     let samples: Vec<_> = glob::glob(repository().join("configs/*.yaml").to_str().unwrap())
         .unwrap()
         .map(Result::unwrap)
+        .filter(|path| !path.to_string_lossy().ends_with(".test.yaml"))
         .collect();
     assert!(samples.len() >= 3);
     for sample in samples {

@@ -24,6 +24,7 @@ from harness.system import PATIENCE, wait_until
 
 _LOG = logging.getLogger("librdkafka")
 _LOG.addHandler(logging.NullHandler())
+_COORDINATOR_STARTING = (KafkaError.COORDINATOR_LOAD_IN_PROGRESS, KafkaError.NOT_COORDINATOR)
 
 
 class Cluster:
@@ -97,8 +98,22 @@ class Topic:
     def committed(self, group: str) -> list[int]:
         """The group's offset in each partition; 0 where it has none."""
         partitions = [TopicPartition(self.name, index) for index in range(self.partitions)]
-        replies = self._admin.list_consumer_group_offsets([ConsumerGroupTopicPartitions(group, partitions)])
-        offsets = {each.partition: each.offset for each in replies[group].result(PATIENCE).topic_partitions}
+        offsets: dict[int, int] = {}
+
+        def answered() -> bool:
+            replies = self._admin.list_consumer_group_offsets(
+                [ConsumerGroupTopicPartitions(group, partitions)]
+            )
+            try:
+                offsets.update(
+                    (each.partition, each.offset) for each in replies[group].result(PATIENCE).topic_partitions
+                )
+            except KafkaException as error:
+                if error.args[0].code() not in _COORDINATOR_STARTING:
+                    raise
+            return bool(offsets)
+
+        wait_until(answered, "the group's coordinator", 0.1)
         return [max(offsets[index], 0) for index in range(self.partitions)]
 
     def stream(self) -> Iterator[Message]:
