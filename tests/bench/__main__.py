@@ -1,4 +1,4 @@
-"""Measures the "weblog to Avro" job, and prints Markdown tables."""
+"""Measures the "weblog to Avro" and "sensors" jobs, and prints Markdown tables."""
 
 import argparse
 import json
@@ -6,15 +6,18 @@ import subprocess
 import sys
 from pathlib import Path
 
-from bench import report
+from bench import latency, report, sensors
 from bench.jobs import RUN, SHRED, SHREDDER, Job, first_row_seconds
 from bench.measure import BenchmarkFailed
+from bench.services import running_services
 from harness.broker import running_broker
 from harness.system import MissingService, say, unwind_on_sigterm
 from harness.topics import Cluster
 from harness.weblog import Weblog
 
-PARTS = ("start", "files", "kafka", "large")
+WEBLOG_PARTS = ("start", "files", "kafka", "large")
+SENSORS_PARTS = ("sensors", "latency")
+PARTS = WEBLOG_PARTS + SENSORS_PARTS
 LARGE_FACTOR = 10
 
 
@@ -33,10 +36,15 @@ def positive(text: str) -> int:
 def parse_options() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="cargo xtask bench", description=__doc__)
     parser.add_argument("--binary", type=program, help="cofferdam; by default a release build is made")
-    parser.add_argument("--shredder", type=program, help="the peer; without it only Cofferdam runs")
+    parser.add_argument("--shredder", type=program, help="the peer of the weblog parts")
+    parser.add_argument(
+        "--spate", type=program, nargs="+", default=[], help="the peer of `sensors`: one or more builds"
+    )
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS, help="default: all")
     parser.add_argument("--repeats", type=positive, default=5, help="rounds of each part; default: 5")
     parser.add_argument("--rows", type=positive, default=500_000, help="`large` has ten times as many")
+    parser.add_argument("--messages", type=positive, default=50_000, help="of `sensors`; default: 50,000")
+    parser.add_argument("--seconds", type=positive, default=20, help="of traffic, then of rest, in `latency`")
     parser.add_argument("--unchecked", action="store_true", help="for tuning: do not read the output back")
     return parser.parse_args()
 
@@ -93,6 +101,21 @@ def load(rows: int) -> Weblog:
 def run(options: argparse.Namespace) -> None:
     options.binary = options.binary or release_binary()
     print(report.machine(), flush=True)
+    if set(WEBLOG_PARTS) & set(options.parts):
+        run_weblog(options)
+    if set(SENSORS_PARTS) & set(options.parts):
+        with running_services() as services:
+            if "sensors" in options.parts:
+                peers = options.spate
+                print(
+                    sensors.compare(services, options.binary, peers, options.messages, options.repeats),
+                    flush=True,
+                )
+            if "latency" in options.parts:
+                print(latency.table(services, options.binary, options.seconds), flush=True)
+
+
+def run_weblog(options: argparse.Namespace) -> None:
     # Fills the cache of compiled components.
     sample = Weblog.cached(5_000)
     first_row_seconds(options.binary, sample)

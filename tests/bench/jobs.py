@@ -1,25 +1,19 @@
 """The "weblog to Avro" job, for each program and destination."""
 
 import json
-import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from bench import totals
-from bench.measure import BenchmarkFailed, Sample, first_line, measure
+from bench.measure import BenchmarkFailed, Sample, first_line, measure, scratch
 from harness import avro_files
 from harness.registry import running_registry
-from harness.system import LOOPBACK, cache_dir
+from harness.system import LOOPBACK
 from harness.topics import Cluster
 from harness.weblog import Totals, Weblog, schema
 
 RUN, SHRED, SHREDDER = "cofferdam run", "cofferdam shred", "shredder"
-
-
-def _scratch() -> tempfile.TemporaryDirectory[str]:
-    """In the cache, because the system's temporary folder may be in memory, where syncing is free."""
-    return tempfile.TemporaryDirectory(prefix="bench-", dir=cache_dir())
 
 
 def _pipeline(folder: Path, weblog: Weblog, sink: dict[str, Any]) -> Path:
@@ -43,7 +37,7 @@ class Job:
     fault: str | None = None
 
     def sample(self, check: bool) -> None:
-        with _scratch() as folder:
+        with scratch() as folder:
             if self.cluster:
                 self._to_kafka(Path(folder), self.cluster, check)
             else:
@@ -100,7 +94,7 @@ class Job:
 
 
 def first_row_seconds(binary: Path, weblog: Weblog) -> float:
-    with _scratch() as folder:
+    with scratch() as folder:
         pipeline = _pipeline(Path(folder), weblog, {"stdout": {}})
         seconds, line = first_line([binary, "run", pipeline], Path(folder))
     if json.loads(line)["Idnr2"] != next(weblog.rows())["Idnr2"]:

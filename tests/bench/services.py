@@ -1,0 +1,77 @@
+"""The servers of the sensors job, and its pipeline file."""
+
+import json
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness import iggy_client, sensors, topics
+from harness.broker import running_broker
+from harness.clickhouse import ClickHouse, running_clickhouse
+from harness.iggy import Iggy, running_iggy
+from harness.registry import Registry, running_registry
+
+# The name that Spate's entrant has built in.
+TABLE = "sensor_events"
+BLOCK_ROWS = 262_144
+
+Topic = topics.Topic | iggy_client.Topic
+
+
+@dataclass(frozen=True)
+class Services:
+    kafka: topics.Cluster
+    iggy: Iggy
+    registry: Registry
+    clickhouse: ClickHouse
+
+    def empty_table(self) -> None:
+        self.clickhouse.reset()
+        self.clickhouse.sql(sensors.create_table(TABLE))
+
+    def rows(self) -> int:
+        return int(self.clickhouse.value(f"SELECT count() FROM {TABLE}"))
+
+    def totals(self) -> sensors.Totals:
+        return sensors.Totals(*map(int, self.clickhouse.sql(sensors.Totals.query(TABLE)).split()))
+
+    def pipeline(self, folder: Path, topic: Topic, max_wait_ms: int) -> Path:
+        """In a new group, so that it reads the topic from its start."""
+        reading = {"topics": [topic.name], "group": new_group()}
+        source: dict[str, object] = (
+            {"iggy": {**self.iggy.access, "stream": topic.stream, **reading}}
+            if isinstance(topic, iggy_client.Topic)
+            else {"kafka": {"brokers": self.kafka.address, **reading}}
+        )
+        batch = {"max_rows": BLOCK_ROWS, "max_wait": f"{max_wait_ms}ms"}
+        pipeline = {
+            "source": source,
+            "decode": {"avro": {"registry": self.registry.url}},
+            "transform": [{"sql": sensors.SQL}],
+            "sinks": {"warehouse": {**self.clickhouse.sink(TABLE, compression="lz4"), "batch": batch}},
+        }
+        file = folder / "sensors.yaml"
+        file.write_text(json.dumps(pipeline))
+        return file
+
+
+def new_group() -> str:
+    return f"bench-{uuid.uuid4().hex[:8]}"
+
+
+def source_name(topic: Topic) -> str:
+    return "Iggy" if isinstance(topic, iggy_client.Topic) else "Kafka"
+
+
+@contextmanager
+def running_services() -> Iterator[Services]:
+    with (
+        running_broker() as broker,
+        running_iggy() as iggy,
+        running_registry() as registry,
+        running_clickhouse() as clickhouse,
+    ):
+        registry.register("sensor-batches-value", sensors.schema())
+        yield Services(topics.Cluster(broker.address), iggy, registry, clickhouse)
