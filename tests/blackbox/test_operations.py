@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 import pytest
 from prometheus_client.openmetrics.parser import text_string_to_metric_families
 
-from blackbox.stages import EVENT, STDOUT, events, from_rows, from_topic, send_events, to_files
+from blackbox.stages import EVENT, STDOUT, events, from_iggy, from_rows, from_topic, send_events, to_files
 from harness.registry import UNAVAILABLE
 from harness.system import LOOPBACK
 
@@ -159,3 +159,19 @@ def test_a_refusal_is_json_too(cofferdam, monkeypatch):
     [line] = cofferdam.run({"sauce": {}}, status=2).stderr.splitlines()
     assert json.loads(line)["level"] == "error"
     assert "did you mean `source`?" in json.loads(line)["message"]
+
+
+@pytest.mark.parametrize("source", ["kafka", "iggy"])
+def test_a_source_that_is_away_shows_in_readiness(cofferdam, request, source):
+    log = request.getfixturevalue(source)
+    topic = log.create()
+    reading = from_topic(topic) if source == "kafka" else from_iggy(log, topic)
+    run = cofferdam.start({**reading, "sinks": STDOUT, "retry": {"max_wait": "200ms"}}, *LISTEN)
+    topic.send([{"value": b"1"}] if source == "kafka" else [b"1"])
+    run.until(lambda: topic.committed(topic.name) == [1], "the commit", 0.1)
+    until_ready(run)
+
+    with request.getfixturevalue("broker" if source == "kafka" else "iggy").outage():
+        run.until(lambda: run.get("/readyz")[0] == 503, "the outage to show", 0.1)
+        assert source in run.get("/readyz")[1].lower()
+    until_ready(run)

@@ -19,6 +19,7 @@ from blackbox.stages import (
     to_topic,
 )
 from harness import avro_files
+from harness.registry import UNAVAILABLE
 
 # 2026-03-01T00:00:00Z
 MARCH_MS = 1_772_323_200_000
@@ -211,3 +212,16 @@ def test_files_are_read_again_passed_over_or_begun_within(cofferdam, positions, 
     assert ids(stored(lake)) == ids(json.loads(message.value()) for message in target.read()) == expected
     positions(pipeline, "set", "--to", "1h ago", status=2).says("no time")
     positions({**pipeline, "sinks": STDOUT}, "show", status=2).says("stores no positions")
+
+
+def test_a_file_pipeline_that_is_running_is_not_moved(cofferdam, positions, registry, tmp_path, lake):
+    # A registry that is away keeps it running.
+    registry.fail(UNAVAILABLE, under="/schemas/ids/1")
+    (tmp_path / "input.txt").write_bytes(b"\0\0\0\0\1\2\0\n")
+    source = {"source": {"file": {"path": "input.txt", "framing": "lines"}}}
+    pipeline = {**source, "decode": {"avro": {"registry": registry.url}}, "sinks": to_files(lake)}
+    cofferdam.start(pipeline).until(lambda: registry.faults_served, "a request for the schema")
+
+    positions(pipeline, "set", "--to", "latest", status=2).says("already running")
+
+    assert entries(positions(pipeline, "show", "--json"), "note") == [("unread",)]
