@@ -21,7 +21,9 @@ from harness.system import say, wait_until
 PARTITIONS, DELAY, MESSAGE_BYTES = 8, 0.005, 1000
 # Each `poll_size` with a count of messages. With small polls the delay is the limit; with large ones, the
 # CPU that the server and the proxy share with the reader may be.
-LOADS = {"16KiB": 16_000, "256KiB": 128_000}
+LOADS = {"8KiB": 12_000, "256KiB": 64_000}
+# For a poll from disk the server reads and checks 1 MiB, which would take longer than the delay.
+IN_MEMORY = {"messages_required_to_save": "1000000", "size_of_messages_required_to_save": "1GiB"}
 TRICKLE_RATE, TRICKLE_MESSAGES = 100, 2000
 SETTLING_SECONDS, IDLE_SECONDS = 6, 20
 
@@ -47,7 +49,7 @@ def compare_connections(binary: Path, iggy: Iggy, repeats: int) -> list[str]:
     lines = ["| `poll_size` | MB/s on 1 connection | on 8 | ratio |", "|---|---|---|---|"]
     with running_proxy(iggy.address, DELAY) as proxy:
         for poll_size, count in LOADS.items():
-            topic = iggy.create(PARTITIONS)
+            topic = iggy.create(PARTITIONS, IN_MEMORY)
             topic.send(b"%0*d" % (MESSAGE_BYTES, number) for number in range(count))
             rates: dict[int, list[float]] = {1: [], 8: []}
             for repeat in range(1, repeats + 1):

@@ -12,6 +12,19 @@ use tokio_util::sync::CancellationToken;
 
 use super::{Span, Ticket};
 use crate::Result;
+use crate::retry::Retry;
+
+/// How this run reads a log.
+#[derive(Debug, Clone)]
+pub struct Reading {
+    /// Stop at the end of each partition as it stood at the start.
+    pub until_end: bool,
+    /// Begin at the oldest record, whatever the group has committed.
+    pub from_start: bool,
+    /// Neither join the group nor commit.
+    pub look_only: bool,
+    pub retry: Retry,
+}
 
 pub enum Content {
     /// Only a position, such as the end of a file or a transaction's marker.

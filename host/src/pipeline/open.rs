@@ -7,12 +7,12 @@ use std::time::Duration;
 
 use super::build::Stages;
 use super::{EarlierOutput, RunOptions};
-use crate::flow::Source;
+use crate::flow::{Reading, Source};
 use crate::lake::{CommitLog, LocalStore, Positions};
 use crate::spec::{FileSpec, PipelineSpec, SinkKind, SinkSpec, SourceSpec};
 use crate::transport::file::{self, FileSource, Framing, Listed};
 use crate::transport::iggy::IggySource;
-use crate::transport::kafka::{KafkaSource, Reading};
+use crate::transport::kafka::KafkaSource;
 use crate::{Error, Result};
 
 /// Among instances that share a store, a staged file this old has surely lost its writer.

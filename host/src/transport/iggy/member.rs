@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use tokio::sync::{Notify, Semaphore};
 use tokio::task::JoinSet;
@@ -22,6 +22,8 @@ use crate::{Error, Result};
 
 /// How often it asks for its share, and stores offsets.
 const ROUND: Duration = Duration::from_secs(1);
+/// A round while the topic stands still, so that many idle topics cost little.
+const IDLE_ROUND: Duration = Duration::from_secs(5);
 /// The server waits 30 s for a partition that it wants back, and may have begun a round ago.
 const REVOKE_WAIT: Duration = Duration::from_secs(28);
 
@@ -99,6 +101,7 @@ impl Member {
     /// Returns at the end that `--until-end` asks for. Safe to cancel, and to follow with `store_last`.
     pub async fn run(&mut self, feed: Feed) -> Result<()> {
         let (feed, mut readers) = (feed.for_topic(self.log.topic.name.as_str()), Readers::new());
+        let (mut outlook, mut changed_at) = (self.log.outlook.subscribe(), Instant::now());
         loop {
             self.check_log().await?;
             let share = self.share().await?;
@@ -111,16 +114,34 @@ impl Member {
             if self.source.reading.until_end && share.is_some() && self.is_at_end(&feed).await? {
                 return Ok(());
             }
-            let crew = self.crew.clone();
+            let (crew, is_idle) =
+                (self.crew.clone(), changed_at.elapsed() > IDLE_ROUND && self.is_caught_up());
+            let pause = async {
+                if is_idle && timeout(IDLE_ROUND - ROUND, outlook.changed()).await.is_ok() {
+                    changed_at = Instant::now();
+                }
+                sleep(ROUND).await;
+                if outlook.borrow_and_update().has_changed() {
+                    changed_at = Instant::now();
+                }
+            };
             tokio::select! {
                 Some(ended) = readers.join_next() => self.note_end(ended??),
                 () = crew.doubt.notified() => {}
-                () = sleep(ROUND) => {}
+                () = pause => {}
             }
             while let Some(ended) = readers.try_join_next() {
                 self.note_end(ended??);
             }
         }
+    }
+
+    fn is_caught_up(&self) -> bool {
+        let is_stored = |held: &Held| {
+            held.is_stored(held.next())
+                && held.assigned.trail.last().is_none_or(|last| last.offset < held.next())
+        };
+        !self.source.reading.until_end && self.held.values().all(is_stored)
     }
 
     fn note_end(&mut self, index: u32) {
@@ -172,7 +193,12 @@ impl Member {
         self.log.check_identity(&layout)?;
         ghosts::clear(&self.source.connections, &self.log, &layout).await?;
         topic.join(member, group).await?;
-        topic.share(member, group).await
+        let share = topic.share(member, group).await?;
+        // The group may be a new one, or the server may have lost what was stored last.
+        for &index in share.iter().flatten() {
+            self.held.entry(index).and_modify(|held| held.assigned.stored = None);
+        }
+        Ok(share)
     }
 
     async fn assign(&mut self, share: &[u32], feed: &Feed, readers: &mut Readers) -> Result<()> {

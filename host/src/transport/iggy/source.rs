@@ -18,11 +18,10 @@ use super::member::Member;
 use super::pool::{Pool, TIMEOUT, on_network};
 use super::topic::wire_name;
 use super::watcher::{find_topics, watch};
-use crate::flow::{Feed, Position, Source, Tally};
+use crate::flow::{Feed, Position, Reading, Source, Tally};
 use crate::lake::{Positions, SinkLogs};
 use crate::retry::Retry;
 use crate::spec::IggySourceSpec;
-use crate::transport::kafka::Reading;
 use crate::{Error, Result};
 
 /// The server drops a member that has been silent for longer than its heartbeat interval.

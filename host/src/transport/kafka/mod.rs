@@ -15,4 +15,4 @@ mod topic_id;
 
 pub use positions::KafkaGroup;
 pub use sink::KafkaSink;
-pub use source::{KafkaSource, Reading};
+pub use source::KafkaSource;

@@ -15,23 +15,10 @@ use super::events::Events;
 use super::session::Session;
 use super::survey::matching;
 use super::topic_id::topic_ids;
-use crate::flow::{Feed, Partition, Position, Source, Tally};
+use crate::flow::{Feed, Partition, Position, Reading, Source, Tally};
 use crate::lake::{Positions, SinkLogs};
-use crate::retry::Retry;
 use crate::spec::KafkaSourceSpec;
 use crate::{Error, Result};
-
-/// How this run reads.
-#[derive(Debug, Clone)]
-pub struct Reading {
-    /// Stop at the end of each partition as it stood at the start.
-    pub until_end: bool,
-    /// Begin at the oldest record, whatever the group has committed.
-    pub from_start: bool,
-    /// Neither join the group nor commit.
-    pub look_only: bool,
-    pub retry: Retry,
-}
 
 pub struct KafkaSource {
     pub(super) spec: KafkaSourceSpec,
