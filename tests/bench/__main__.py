@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from bench import latency, report, sensors
+from bench import iggy, latency, report, sensors
 from bench.jobs import RUN, SHRED, SHREDDER, Job, first_row_seconds
 from bench.measure import BenchmarkFailed
 from bench.services import running_services
@@ -17,7 +17,7 @@ from harness.weblog import Weblog
 
 WEBLOG_PARTS = ("start", "files", "kafka", "large")
 SENSORS_PARTS = ("sensors", "latency")
-PARTS = WEBLOG_PARTS + SENSORS_PARTS
+PARTS = (*WEBLOG_PARTS, *SENSORS_PARTS, "iggy")
 LARGE_FACTOR = 10
 
 
@@ -113,6 +113,8 @@ def run(options: argparse.Namespace) -> None:
                 )
             if "latency" in options.parts:
                 print(latency.table(services, options.binary, options.seconds), flush=True)
+    if "iggy" in options.parts:
+        iggy.run(options.binary, options.repeats)
 
 
 def run_weblog(options: argparse.Namespace) -> None:

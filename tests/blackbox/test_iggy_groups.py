@@ -170,6 +170,19 @@ def test_members_from_before_a_restart_of_the_server_do_not_keep_partitions(coff
         assert_each_once(ids([row for run in runs for row in run.rows]), range(80))
 
 
+def test_a_server_that_comes_back_without_what_was_read_stops_the_run(cofferdam):
+    with running_iggy() as iggy:
+        topic = iggy.create()
+        topic.send([b"acknowledged, but only in memory"] * 10)
+        run = cofferdam.start({**from_iggy(iggy, topic), "sinks": STDOUT, **QUICK_RETRY})
+        run.until(lambda: topic.committed(topic.name) == [10], "the first commit")
+        with iggy.outage():
+            pass
+        assert topic.ends() == [0]
+        topic.send([b"takes an offset that was read"] * 20)
+        assert "takes" not in run.exits(1).says("offset 9", "lost messages").stdout
+
+
 def test_an_outage_ends_the_run_after_give_up_after(cofferdam, iggy):
     topic = iggy.create()
     with running_proxy(iggy.address) as proxy:

@@ -272,9 +272,10 @@ def test_positions_are_shown_and_moved(cofferdam, iggy, serdes, printing):
         assert_each_once(ids(cofferdam.run(pipeline, "--until-end").rows), wanted)
 
     run = cofferdam.start(pipeline)
-    run.until(lambda: topic.assignments(topic.name) == [2], "the start")
+    send_iggy_events(topic, serdes, [20])
+    run.until(lambda: topic.committed(topic.name) == [11, 10], "a commit")
     cofferdam.spawn("positions", "set", file, "--to", "earliest").exits(2)
-    assert topic.committed(topic.name) == [10, 10]
+    assert topic.committed(topic.name) == [11, 10]
 
 
 def test_check_changes_nothing_and_a_loop_is_refused(cofferdam, iggy, tmp_path):

@@ -40,9 +40,12 @@ class StandIn:
         self._accepting.start()
 
     def stop(self) -> None:
-        """Drops every connection. The data stays, and so do the groups' members, which nobody removes."""
+        """As if it were killed."""
         with self._lock:
             self._clients.clear()
+            for topics in self._streams.values():
+                for topic in topics.values():
+                    topic.crash()
         for each in list(self._sockets):
             with suppress(OSError):
                 socket.socket.shutdown(each, socket.SHUT_RDWR)
@@ -179,8 +182,10 @@ class StandIn:
         topics, count, name = self._streams[request.identifier()], request.number(), request.name()
         if name in topics:
             raise Refusal(Code.TOPIC_EXISTS)
-        segment_size = int(str(wire.decode_headers(request.rest()).get("segment_size", 1 << 30)))
-        topics[name] = Topic(name, [Partition() for _ in range(count)], segment_size)
+        options = wire.decode_headers(request.rest())
+        segment_size = int(str(options.get("segment_size", 1 << 30)))
+        save_every = int(str(options.get("messages_required_to_save", 1024)))
+        topics[name] = Topic(name, [Partition() for _ in range(count)], segment_size, save_every)
 
     def _on_delete_topic(self, request: Cursor, _: object) -> None:
         del self._streams[request.identifier()][request.identifier()]
@@ -259,7 +264,7 @@ class StandIn:
         with suppress(Refusal, IndexError):
             topic, index = self._topic(request), request.number("2xI4x")
             partition = topic.partitions[index]
-            partition.append(replace(Batch.decode(request), partition=index))
+            partition.append(replace(Batch.decode(request), partition=index), topic.save_every)
             return struct.pack("<I8xIQ", 1, index, partition.batches[-1].offset)
         raise Refusal(Code.RESOURCE_NOT_FOUND)
 

@@ -21,6 +21,8 @@ class Partition:
     batches: list[Batch] = field(default_factory=list)
     end: int = 0
     size: int = 0
+    # The end of what a real server would have written to its disk.
+    saved: int = 0
 
     @property
     def count(self) -> int:
@@ -31,10 +33,16 @@ class Partition:
         """What the server reports, which is 0 both for one message and for none."""
         return max(self.end - 1, 0)
 
-    def append(self, batch: Batch) -> None:
+    def append(self, batch: Batch, save_every: int) -> None:
         self.batches.append(replace(batch, offset=self.end, time=now()))
         self.end += len(batch.frames)
         self.size += sum(map(len, batch.frames))
+        if self.end - self.saved >= save_every:
+            self.saved = self.end
+
+    def lose_unsaved(self) -> None:
+        self.batches = [batch for batch in self.batches if batch.offset < self.saved]
+        self.end, self.size = self.saved, sum(len(frame) for batch in self.batches for frame in batch.frames)
 
     def drop_segment(self, segment_size: int, barrier: int) -> None:
         """Only a full segment goes, and only if no group's stored offset lies before its end."""
@@ -118,5 +126,13 @@ class Topic:
     name: str
     partitions: list[Partition]
     segment_size: int
+    save_every: int
     created: int = field(default_factory=now)
     groups: dict[str, Group] = field(default_factory=dict)
+
+    def crash(self) -> None:
+        """The groups keep their members, which nobody removes."""
+        for partition in self.partitions:
+            partition.lose_unsaved()
+        for group in self.groups.values():
+            group.stored = {index: min(at, self.partitions[index].last) for index, at in group.stored.items()}
