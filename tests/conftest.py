@@ -8,7 +8,7 @@ pytest.register_assert_rewrite("blackbox.program", "blackbox.stages")
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
-    parser.addoption("--seed", type=int, default=1, help="chooses the moments of the kill tests")
+    parser.addoption("--seed", type=int, default=1, help="chooses random SQL, and the moments of kills")
 
 
 def pytest_terminal_summary(terminalreporter: pytest.TerminalReporter) -> None:

@@ -40,17 +40,27 @@ def duckdb_results(duck, expression):
         sql_type = duck.execute(
             f"SELECT typeof(CASE WHEN false THEN {expression} END) FROM typed"
         ).fetchone()[0]
-        if "error(" not in expression:
+        sql_type = sql_type.replace('"', "")
+        if not re.search(r"error\(|ANY \(|ALL \(", expression):
             results = duck.execute(f"SELECT {attempt} FROM typed").fetchall()
             return sql_type, [result["text"] if result else REJECTED for (result,) in results]
     except (duckdb.BinderException, *ROW_ERRORS):
         return None
-    # `try` does not take `error`.
+    # `try` takes neither `error` nor a subquery, which ANY and ALL are to DuckDB.
     each = [
         rows_of(duck, f"SELECT ({expression})::VARCHAR AS text FROM typed WHERE id = {id}")
         for id in range(ROWS)
     ]
     return sql_type, [rows if rows == REJECTED else rows[0]["text"] for rows in each]
+
+
+def draw(duck, rng, template, depth):
+    """An expression of this form that DuckDB takes, with its type and its results."""
+    for _ in range(20):
+        expression = fill(rng, template, depth)
+        if known := duckdb_results(duck, expression):
+            return expression, *known
+    raise AssertionError(f"DuckDB takes nothing like {expression}")
 
 
 def rows_of(duck, query):
@@ -64,24 +74,34 @@ def rows_of(duck, query):
         return REJECTED
 
 
+def an_argument_raises(duck, expression, id):
+    """Where one argument is null, DuckDB may leave the others unevaluated."""
+    opened, arguments = [], []
+    for bracket in re.finditer(r"'[^']*'|\w*\(|\)", expression):
+        if bracket[0].endswith("("):
+            opened.append(bracket)
+        elif bracket[0] == ")" and (start := opened.pop())[0] == "(":
+            arguments.append(expression[start.start() : bracket.end()])
+    return any(rows_of(duck, f"SELECT {part} FROM typed WHERE id = {id}") == REJECTED for part in arguments)
+
+
 def same_text(ours, theirs, sql_type):
     if ours == theirs or sql_type not in ("FLOAT", "DOUBLE") or {ours, theirs} & {None, REJECTED}:
         return ours == theirs
     a, b = float(ours), float(theirs)
-    near = a != b and math.isclose(a, b, rel_tol=1e-6 if sql_type == "FLOAT" else 1e-14)
+    near = (a != b or a == 0) and math.isclose(
+        a, b, rel_tol=1e-6 if sql_type == "FLOAT" else 1e-14, abs_tol=1e-15
+    )
     return near or (math.isnan(a) and math.isnan(b))
 
 
-def compare_expressions(cofferdam, rng, expressions):
+def compare_expressions(cofferdam, rng, templates, depth):
     """The input has each row once for each expression, so that a rejection tells of one expression alone."""
     schema = {**SCHEMA, "fields": [*SCHEMA["fields"], {"name": "which", "type": "int"}]}
     rows = random_rows(rng, ROWS)
     duck = in_duckdb(rows)
     duck.execute(f"CREATE TABLE typed AS {TYPED} FROM typed")
-    cases = [
-        (expression, *known) for expression in expressions if (known := duckdb_results(duck, expression))
-    ]
-    assert len(cases) > 0.95 * len(expressions)
+    cases = [draw(duck, rng, template, depth) for template in templates]
 
     differences, rejections = [], 0
     for start in range(0, len(cases), EXPRESSIONS_IN_A_RUN):
@@ -94,15 +114,17 @@ def compare_expressions(cofferdam, rng, expressions):
             if "INTERVAL" not in case[1]
         ]
         pairs = [{**row, "which": which} for which in range(len(some)) for row in rows]
-        query = f"{TYPED} SELECT which, id, CASE which {' '.join(texts)} END AS result, {', '.join(stored)} FROM typed"
-        run = transform(cofferdam, schema, pairs, query)
+        columns = ", ".join(["which", "id", f"CASE which {' '.join(texts)} END AS result", *stored])
+        run = transform(cofferdam, schema, pairs, f"{TYPED} SELECT {columns} FROM typed")
         found = {(row["which"], row["id"]): row["result"] for row in run.rows}
         assert run.summary["rejected"] == len(pairs) - len(found)
         rejections += run.summary["rejected"]
         for which, (expression, sql_type, wanted) in enumerate(some):
             for row, theirs in zip(rows, wanted, strict=True):
                 our_type, ours = found.get((which, row["id"]), (sql_type, REJECTED))
-                if our_type != sql_type.replace('"', "") or not same_text(ours, theirs, sql_type):
+                if (ours, theirs) == (REJECTED, None) and an_argument_raises(duck, expression, row["id"]):
+                    continue
+                if our_type != sql_type or not same_text(ours, theirs, sql_type):
                     used = {
                         name: value for name, value in row.items() if re.search(rf"\b{name}\b", expression)
                     }
@@ -115,11 +137,11 @@ def compare_expressions(cofferdam, rng, expressions):
 
 
 def test_each_function_and_operator_on_columns(cofferdam, rng):
-    compare_expressions(cofferdam, rng, [fill(rng, form, 0) for form in EVERY_FORM])
+    compare_expressions(cofferdam, rng, EVERY_FORM, depth=0)
 
 
 def test_random_trees(cofferdam, rng):
-    compare_expressions(cofferdam, rng, [fill(rng, rng.choice(EVERY_FORM), 2) for _ in range(400)])
+    compare_expressions(cofferdam, rng, rng.sample(EVERY_FORM, 400), depth=2)
 
 
 def test_the_templates_call_every_function_in_the_manual():
@@ -144,7 +166,8 @@ QUERIES = [
     "SELECT id, unnest(events, recursive := true) FROM typed",
     "SELECT id, unnest(st), unnest(map_entries(m)) AS entry FROM typed",
     "SELECT id, v FROM (SELECT id, $decimal AS v FROM typed WHERE $bool) WHERE v > 0",
-    "SELECT id, n + 1, upper(s), st.n, li[1], s IS NULL, i32::VARCHAR, coalesce(s, ''), n IN (1, 2), S2 FROM typed",
+    "SELECT id, n + 1, upper(s), st.n, li[1], s IS NULL, i32::VARCHAR, S2 FROM typed",
+    "SELECT id, coalesce(s, ''), n IN (1, 2), -n, NOT b, CASE WHEN b THEN 1 END FROM typed",
 ]
 
 

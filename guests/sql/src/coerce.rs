@@ -128,9 +128,8 @@ fn common_kind(a: Kind, b: Kind, purpose: Purpose) -> Option<Kind> {
         (Kind::Json, Kind::Text) if purpose == Purpose::Other => a,
         (Kind::Json, Kind::Text) => b,
         (Kind::Text, Kind::Json) => return None,
-        (_, Kind::Text | Kind::Json) if purpose == Purpose::Equality && !a.is_nested() && a != Kind::Text => {
-            a
-        }
+        (_, Kind::Json) if !a.is_nested() => a,
+        (_, Kind::Text) if purpose == Purpose::Equality && !a.is_nested() => a,
         (Kind::Time(a), Kind::Time(b)) => Kind::Time(a.max(b)),
         (Kind::Timestamp(a), Kind::Timestamp(b)) => Kind::Timestamp(a.max(b)),
         (Kind::Instant(a), Kind::Timestamp(b) | Kind::Instant(b)) => {

@@ -9,7 +9,7 @@ use crate::error::Fault;
 use crate::expr::{Call, Expr, Op, repeated};
 use crate::types::{BIGINT, Kind};
 use crate::value::Value;
-use crate::vector::{Builder, NO_ROW, Picks, Rows, Vector, View, bit, set_bits};
+use crate::vector::{Builder, NO_ROW, Picks, Rows, Vector, View, bit, gather_slice, set_bits};
 
 /// Rows and reasons. A row may appear again, and its first reason counts.
 pub type Failures = Vec<(u32, String)>;
@@ -179,7 +179,7 @@ impl Frame {
 }
 
 pub fn compose(earlier: &[u32], picks: &[u32]) -> Picks {
-    Rc::new(picks.iter().map(|&row| earlier[row as usize]).collect())
+    Rc::new(gather_slice(earlier, picks))
 }
 
 /// Each element's number within its parent, from 1.

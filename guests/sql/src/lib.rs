@@ -31,7 +31,7 @@ pub struct Sql(Task);
 
 enum Task {
     /// `key` is the option that holds it, if any does.
-    Query { query: Query, key: Option<&'static str> },
+    Query { query: Box<Query>, key: Option<&'static str> },
     /// One that does not parse may yet be a column's name, which only a schema can show.
     Expressions(Vec<(String, Result<Item, Refusal>)>),
 }
@@ -66,7 +66,7 @@ impl Transform for Sql {
                 return Ok(Self(Task::Expressions(parsed.collect())));
             }
         };
-        Ok(Self(Task::Query { query: query.map_err(|refusal| blame(key, &refusal))?, key }))
+        Ok(Self(Task::Query { query: query.map(Box::new).map_err(|refusal| blame(key, &refusal))?, key }))
     }
 
     fn source_columns(&self) -> Vec<SourceColumn> {

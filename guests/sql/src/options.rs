@@ -29,7 +29,7 @@ impl JsonSchema for Options {
             "properties": {
                 "query": {
                     "type": "string",
-                    "description": "A SELECT from the table `input`. The query may also stand alone, without this key."
+                    "description": "A SELECT from the table `input`. It may stand without this key."
                 },
                 "filter": {
                     "type": "string",

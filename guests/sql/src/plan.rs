@@ -7,7 +7,7 @@ use cofferdam_sdk::{Batch, Outcome, Payload, Reject, Rows, Schema};
 
 use crate::eval::{Failures, Frame, compose, ordinals};
 use crate::expr::Expr;
-use crate::vector::{NO_ROW, Picks, Vector, View, set_bits};
+use crate::vector::{self, NO_ROW, Picks, Vector, View, set_bits};
 
 /// A query as it runs on one schema.
 pub struct Plan {
@@ -122,8 +122,9 @@ impl Run {
         }
         for ((list, elements), (_, slot)) in lists.iter().zip(elements).zip(&unnest.lists) {
             let items = &list.base.children[0];
-            let strays = elements.iter().zip(0..).filter(|(element, index)| **element != *index).count();
-            let whole = strays == 0 && elements.len() == items.len;
+            // Lists in their own order, and without padding, give ascending elements.
+            let in_order = matches!(list.rows, vector::Rows::All) && lists.len() == 1 && !unnest.keep_empty;
+            let whole = in_order && elements.len() == items.len;
             self.frame.set(
                 *slot,
                 if whole { View::all(items.clone()) } else { View::picked_or_null(items, elements) },

@@ -145,6 +145,11 @@ impl Kind {
         })
     }
 
+    /// An integer's width.
+    pub fn bits(self) -> u8 {
+        if let Self::Int(bytes) | Self::Uint(bytes) = self { bytes * 8 } else { 0 }
+    }
+
     pub fn scale(self) -> u8 {
         if let Self::Decimal(_, scale) = self { scale } else { 0 }
     }

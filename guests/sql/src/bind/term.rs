@@ -158,6 +158,7 @@ fn number_literal(text: &str) -> Result<Expr> {
         (_, Some((_, fraction))) if digits <= 38 && !text.contains(['e', 'E']) => {
             Kind::Decimal(digits as u8, fraction.len() as u8)
         }
+        (_, None) if digits <= 76 && !text.contains(['e', 'E']) => Kind::Decimal(digits as u8, 0),
         _ => DOUBLE,
     };
     let value = number::parse(text, kind).map_err(|_| Refusal(format!("{text} is not a number")))?;

@@ -89,7 +89,7 @@ fn converts(from: Kind, to: Kind) -> bool {
 /// Both types are plain, and there is a cast between them.
 pub fn convert<'a>(value: &Value<'a>, from: &Type, to: &Type, lenient: bool) -> Computed<'a> {
     match convert_unchecked(value, from, to, lenient).and_then(|value| value.within(to.kind)) {
-        Err(_) if lenient => Ok(Value::Null),
+        Err(fault) if lenient && fault != Fault::TOO_LARGE => Ok(Value::Null),
         result => result,
     }
 }

@@ -31,6 +31,9 @@ pub fn print(value: &Value, ty: &Type) -> String {
         }
         (Value::Bytes(bytes), _) => blob(bytes),
         (Value::Interval(interval), _) => interval.to_string(),
+        (Value::List(_), Kind::List) if ty.children[0].kind == Kind::Json => {
+            join("[", items.map(|item| print(item, &ty.children[0])).collect(), "]")
+        }
         (Value::List(_), Kind::List) => {
             join("[", items.map(|item| element(item, &ty.children[0])).collect(), "]")
         }
@@ -66,11 +69,7 @@ fn element(value: &Value, ty: &Type) -> String {
         || text.ends_with(is_space)
         || text.eq_ignore_ascii_case("null")
         || text.contains(['"', '\'', '\\', '(', ')', ',', ':', '=', '[', ']', '{', '}']);
-    if ambiguous && !value.is_null() && !ty.kind.is_nested() && ty.kind != Kind::Json {
-        in_quotes(&text)
-    } else {
-        text
-    }
+    if ambiguous && !value.is_null() && !ty.kind.is_nested() { in_quotes(&text) } else { text }
 }
 
 fn in_quotes(text: &str) -> String {

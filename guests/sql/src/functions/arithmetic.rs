@@ -66,14 +66,14 @@ fn binary(name: &'static str, args: Vec<Expr>) -> Result<Expr> {
         _ => return Err(mismatch(name, &args)),
     }
     let call = match kind.is_integer() {
-        true => Call::new(name, move |a| on_integers(operator, a[0].int(), a[1].int())),
+        true => Call::new(name, move |a| on_integers(operator, kind, a[0].int(), a[1].int())),
         false => Call::new(name, move |a| on_floats(operator, a[0].float(), a[1].float())),
     };
     let args = vec![coerce(&args[0], kind)?, coerce(&args[1], kind)?];
     Ok(call.with_loop(move |args, len| on_columns(operator, kind, args, len)).bind(args, kind))
 }
 
-fn on_integers(operator: Operator, a: i128, b: i128) -> Computed<'static> {
+fn on_integers(operator: Operator, kind: Kind, a: i128, b: i128) -> Computed<'static> {
     let result = match operator {
         Operator::Add => a.checked_add(b),
         Operator::Subtract => a.checked_sub(b),
@@ -87,7 +87,7 @@ fn on_integers(operator: Operator, a: i128, b: i128) -> Computed<'static> {
         Operator::ShiftLeft if a < 0 || b < 0 => return Err(Fault::new("a shift takes no negative numbers")),
         Operator::ShiftLeft if a == 0 => Some(0),
         Operator::ShiftLeft => (b < i128::from(a.leading_zeros())).then(|| a << b),
-        Operator::ShiftRight => Some(if (0..128).contains(&b) { a >> b } else { 0 }),
+        Operator::ShiftRight => Some(if (0..kind.bits().into()).contains(&b) { a >> b } else { 0 }),
     };
     result.map(Value::Int).ok_or(Fault::OVERFLOW)
 }
@@ -146,7 +146,10 @@ fn decimal(name: &'static str, operator: Operator, args: &[Expr], a: Kind, b: Ki
         let limit = if a.0.max(b.0) <= 18 && scale < 18 { 18 } else { limit };
         (Kind::Decimal(digits.min(limit), scale), [a, b].map(|(digits, scale)| Kind::Decimal(digits, scale)))
     } else if operator == Operator::Remainder && whole + scale > limit {
-        return binary(name, vec![coerce(&args[0], DOUBLE)?, coerce(&args[1], DOUBLE)?]);
+        let call = Call::new(name, |a| {
+            if a[1].float() == 0.0 { Err(BY_ZERO) } else { Ok((a[0].float() % a[1].float()).into()) }
+        });
+        return Ok(call.bind(taking(name, args, &[DOUBLE; 2])?, DOUBLE));
     } else {
         let result =
             Kind::Decimal((whole + scale + u8::from(operator != Operator::Remainder)).min(limit), scale);
@@ -172,10 +175,9 @@ fn unary(name: &'static str, args: Vec<Expr>) -> Result<Expr> {
     }
     let call = Call::new(name, move |args| {
         let result = match (name, &args[0]) {
-            ("~", value) if matches!(kind, Kind::Uint(_)) => (1..=8)
-                .map(|bytes| (1 << (bytes * 8)) - 1)
-                .rfind(|all| kind.holds(*all))
-                .map(|all| (all - value.int()).into()),
+            ("~", value) if matches!(kind, Kind::Uint(_)) => {
+                Some(((1 << kind.bits()) - 1 - value.int()).into())
+            }
             ("~", value) => Some((!value.int()).into()),
             ("-", Value::Int(value)) => value.checked_neg().map(Value::Int),
             ("-", Value::Float(value)) => Some((-value).into()),
@@ -203,6 +205,9 @@ fn temporal(name: &'static str, operator: Operator, mut args: Vec<Expr>) -> Resu
         args.swap(0, 1);
     }
     let (a, b) = (args[0].kind(), if args[1].is_text_literal() { INTERVAL } else { args[1].kind() });
+    if a == DATE && args[1].is_text_literal() {
+        refuse!("beside a date, a string could be days, an interval or a date; write its type before it");
+    }
     let sign: i64 = if operator == Operator::Subtract { -1 } else { 1 };
     let signed = move |interval: &Value| interval.interval().times(sign).ok_or(Fault::OVERFLOW);
     let interval = |interval: Option<Interval>| interval.map(Value::Interval).ok_or(Fault::OVERFLOW);

@@ -120,12 +120,6 @@ pub fn case(mut args: Vec<Expr>) -> Result<Expr> {
 fn among(name: &'static str, args: Vec<Expr>) -> Result<Expr> {
     /// Up to this many typed loops are quicker than a search for each row.
     const FEW: usize = 4;
-    if let [sought, whole] = args.as_slice()
-        && whole.kind() == Kind::List
-        && sought.kind() != Kind::List
-    {
-        return super::bind("list_contains", vec![whole.clone(), sought.clone()]);
-    }
     let (args, ty) = unify(name, &args, Purpose::Equality)?;
     let (sought, choices) = (&args[0], &args[1..]);
     let constants: Option<Vec<Value>> = choices.iter().map(Expr::as_constant).collect();

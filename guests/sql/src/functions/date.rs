@@ -12,7 +12,7 @@ use crate::expr::{Call, Expr};
 use crate::time::calendar::{Date, MONTHS, WEEKDAYS, weekday};
 use crate::time::format::{self, Piece, WRITABLE};
 use crate::time::{DAY, HOUR, Interval, MINUTE, Part, SECOND, parse};
-use crate::types::{BIGINT, DATE, DOUBLE, INSTANT, INTERVAL, Kind, TEXT, TIME, TIMESTAMP, Type};
+use crate::types::{BIGINT, DATE, DOUBLE, INSTANT, INTEGER, INTERVAL, Kind, TEXT, TIME, TIMESTAMP, Type};
 use crate::value::{Computed, Value};
 use crate::vector::{View, loops};
 
@@ -81,6 +81,7 @@ pub const FUNCTIONS: &[Function] = &[
         Ok((i128::from(make_date(a)?) * i128::from(DAY) + i128::from(make_time(&a[3..])?)).into())
     }),
     fixed("make_date", &[BIGINT, BIGINT, BIGINT], DATE, |a| make_date(a).map(Value::from)),
+    fixed("make_date", &[INTEGER], DATE, |a| Ok(a[0].clone())),
     fixed("make_time", &[BIGINT, BIGINT, DOUBLE], TIME, |a| make_time(a).map(Value::from)),
     fixed("to_timestamp", &[DOUBLE], INSTANT, |a| whole(a[0].float() * 1e6).map(Value::Int)),
     generic("to_years to_months to_weeks to_days to_hours to_minutes to_microseconds", 1, 1, |name, args| {
@@ -196,8 +197,8 @@ fn make_date(args: &[Value]) -> Result<i64, Fault> {
 fn make_time(args: &[Value]) -> Result<i64, Fault> {
     let (hour, minute, second) = (args[0].long(), args[1].long(), args[2].float());
     let exists = (0..24).contains(&hour) && (0..60).contains(&minute) && (0.0..61.0).contains(&second);
-    let micros = second as i64 * SECOND + (second.fract() * 1e6).round() as i64;
-    exists.then(|| hour * HOUR + minute * MINUTE + micros).ok_or(Fault::OVERFLOW)
+    let micros = || second as i64 * SECOND + (second.fract() * 1e6).round() as i64;
+    exists.then(|| hour * HOUR + minute * MINUTE + micros()).ok_or(Fault::OVERFLOW)
 }
 
 fn whole(value: f64) -> Result<i128, Fault> {

@@ -37,6 +37,9 @@ pub const FUNCTIONS: &[Function] = &[
     fixed("json_exists", &[JSON, TEXT], BOOLEAN, |a| {
         Ok((!Path::parse(a[1].text())?.all(a[0].text()).is_empty()).into())
     }),
+    fixed("json_contains", &[JSON, JSON], BOOLEAN, |a| {
+        json::contains(a[0].text().trim_ascii(), a[1].text().trim_ascii(), 0).map(Value::from)
+    }),
     fixed("json_valid", &[TEXT], BOOLEAN, |a| Ok(json::validate(a[0].text()).is_ok().into())),
     fixed("json", &[JSON], JSON, |a| extract(a[0].text())),
     generic("to_json json_quote", 1, 1, |name, args| {

@@ -16,6 +16,23 @@ pub const FUNCTIONS: &[Function] = &[
         _ => Err(mismatch(name, &args)),
     }),
     generic("list_extract list_element array_extract", 2, 2, extract),
+    generic("list_first list_last", 1, 1, |name, args| {
+        extract(name, vec![as_list(name, &args[0])?.0, number(if name == "list_first" { 1 } else { -1 })])
+    }),
+    generic("array_pop_front", 1, 1, |name, args| slice(name, vec![args[0].clone(), number(2), number(-1)])),
+    generic("array_pop_back", 1, 1, |name, args| slice(name, vec![args[0].clone(), number(1), number(-2)])),
+    generic("list_intersect array_intersect", 2, 2, |name, args| {
+        let (args, ty) = alike(name, &args)?;
+        let call = Call::new(name, |a| {
+            if a[0].is_null() {
+                return Ok(Value::Null);
+            }
+            let present = a[0].items().iter().filter(|item| !item.is_null()).zip(present_in(&a[0], &a[1]));
+            Ok(Value::list(distinct(present.filter_map(|(item, shared)| shared.then_some(item)))))
+        });
+        let nullable = args[0].ty.nullable;
+        Ok(call.taking_nulls().bind(args, ty.with_nulls(nullable)))
+    }),
     generic("list_slice array_slice", 3, 3, slice),
     generic("contains", 2, 2, |name, args| match args[0].kind() {
         Kind::List => bind("list_contains", args),
@@ -26,8 +43,8 @@ pub const FUNCTIONS: &[Function] = &[
         }
     }),
     generic("list_contains list_has array_contains array_has", 2, 2, |name, args| {
-        let call = Call::new(name, |a| Ok(a[0].items().iter().any(|item| item.same(&a[1])).into()));
-        Ok(call.bind(<[Expr; 2]>::from(with_element(name, &args[0], &args[1])?).into(), BOOLEAN))
+        let (list, sought) = with_element(name, &args[0], &args[1])?;
+        Ok(search(name, list, sought, |item| item))
     }),
     generic("list_position list_indexof array_position", 2, 2, |name, args| {
         let call = Call::new(name, |a| {
@@ -102,6 +119,10 @@ pub const FUNCTIONS: &[Function] = &[
     }),
 ];
 
+fn number(value: i128) -> Expr {
+    Expr::literal(&Value::Int(value), INTEGER)
+}
+
 /// The argument, with a bare null made a list, and its plain type.
 pub fn as_list(name: &str, arg: &Expr) -> Result<(Expr, Type)> {
     let list = match arg.kind() {
@@ -119,6 +140,22 @@ pub fn with_element(name: &str, list: &Expr, value: &Expr) -> Result<(Expr, Expr
     let element = Expr::slot(0, ty.children[0].clone(), 0);
     let (mut both, ty) = unify(&format!("`{name}`"), &[element, value.clone()], Purpose::Other)?;
     Ok((coerce(&list, Type::list(ty))?, both.remove(1)))
+}
+
+/// Whether a list or a map has an entry with this key. An empty one lacks even a null.
+pub fn search(
+    name: &'static str,
+    whole: Expr,
+    sought: Expr,
+    key: for<'a> fn(&'a Value) -> &'a Value<'a>,
+) -> Expr {
+    let ty = Type::from(BOOLEAN).with_nulls(whole.ty.nullable || sought.ty.nullable);
+    let call = Call::new(name, move |a| match a {
+        [Value::Null, _] => Ok(Value::Null),
+        [whole, Value::Null] => Ok(whole.items().is_empty().then_some(false).into()),
+        _ => Ok(a[0].items().iter().any(|entry| key(entry).same(&a[1])).into()),
+    });
+    call.taking_nulls().bind(vec![whole, sought], ty)
 }
 
 /// Casts lists to one type.
@@ -171,10 +208,7 @@ fn extract(name: &'static str, args: Vec<Expr>) -> Result<Expr> {
         Kind::Struct => return bind("struct_extract", args),
         Kind::Map => return map::look_up(name, args),
         JSON => return json::subscript(args),
-        TEXT => {
-            let one = Expr::literal(&Value::Int(1), INTEGER);
-            return bind("substring", [args, vec![one]].concat());
-        }
+        TEXT => return bind("substring", [args, vec![number(1)]].concat()),
         _ => {}
     }
     let (list, index) = (as_list(name, &args[0])?.0, taking(name, &args[1..], &[BIGINT])?.remove(0));

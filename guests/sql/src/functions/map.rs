@@ -1,11 +1,11 @@
 //! Functions of maps and structs.
 
-use super::list::{as_list, count_entries, distinct};
-use super::{Function, bind, constant_text, generic, json, mismatch};
-use crate::coerce::coerce;
+use super::list::{as_list, count_entries, distinct, search};
+use super::{Function, MANY, bind, constant_text, generic, json, mismatch};
+use crate::coerce::{Purpose, coerce, unify};
 use crate::error::{Fault, Result, refuse, unknown};
 use crate::expr::{Call, Expr, Op};
-use crate::types::{BOOLEAN, JSON, Kind, TEXT, Type, UBIGINT};
+use crate::types::{JSON, Kind, TEXT, Type, UBIGINT};
 use crate::value::{Computed, Value};
 use crate::vector::{NO_ROW, Vector, View};
 
@@ -30,6 +30,12 @@ pub const FUNCTIONS: &[Function] = &[
         let call = Call::new(name, |a| distinct_keys(a[0].items().to_vec()));
         Ok(call.bind(vec![list], Type::map(key.clone(), value.clone())))
     }),
+    generic("map_concat", 2, MANY, |name, args| {
+        let (args, ty) = unify("`map_concat`", &args, Purpose::Other)?;
+        sides(name, &args)?;
+        let nullable = args.iter().all(|arg| arg.ty.nullable);
+        Ok(Call::new(name, merge).taking_nulls().bind(args, ty.with_nulls(nullable)))
+    }),
     generic("map_entries", 1, 1, |name, args| {
         let (key, value) = sides(name, &args)?;
         let entry = Type::nested(Kind::Struct, vec![key.named("key"), value.named("value")]);
@@ -53,8 +59,7 @@ pub const FUNCTIONS: &[Function] = &[
     }),
     generic("map_contains", 2, 2, |name, args| {
         let key = coerce(&args[1], sides(name, &args)?.0)?;
-        Ok(Call::new(name, |a| Ok(find(&a[0], &a[1]).is_some().into()))
-            .bind(vec![args[0].clone(), key], BOOLEAN))
+        Ok(search(name, args[0].clone(), key, |entry| &entry.items()[0]))
     }),
     generic("struct_extract", 2, 2, |name, args| field(&args[0], &constant_text(name, "field", &args[1])?)),
     generic("struct_insert", 2, 2, |name, args| {
@@ -75,6 +80,18 @@ fn sides(name: &str, args: &[Expr]) -> Result<(Type, Type)> {
 
 fn find<'a, 'b>(map: &'a Value<'b>, key: &Value) -> Option<&'a Value<'b>> {
     map.items().iter().map(Value::items).find(|entry| entry[0].same(key)).map(|entry| &entry[1])
+}
+
+/// A key keeps its first place, and takes its last value.
+fn merge<'a>(maps: &'a [Value<'a>]) -> Computed<'a> {
+    let mut merged: Vec<&Value> = Vec::new();
+    for entry in maps.iter().flat_map(Value::items) {
+        match merged.iter_mut().find(|earlier| earlier.items()[0].same(&entry.items()[0])) {
+            Some(earlier) => *earlier = entry,
+            None => merged.push(entry),
+        }
+    }
+    Ok(if maps.iter().all(Value::is_null) { Value::Null } else { Value::list(merged) })
 }
 
 /// Makes a map of entries, if their keys allow it.

@@ -10,6 +10,7 @@ pub mod map;
 mod number;
 mod pattern;
 mod reduce;
+mod template;
 mod text;
 
 use crate::coerce::{coerce, fits};
@@ -19,7 +20,7 @@ use crate::types::Kind;
 use crate::value::{Computed, Value};
 use crate::vector::View;
 
-const TABLES: [&[Function]; 11] = [
+const TABLES: [&[Function]; 12] = [
     arithmetic::FUNCTIONS,
     compare::FUNCTIONS,
     date::FUNCTIONS,
@@ -30,6 +31,7 @@ const TABLES: [&[Function]; 11] = [
     number::FUNCTIONS,
     pattern::FUNCTIONS,
     reduce::FUNCTIONS,
+    template::FUNCTIONS,
     text::FUNCTIONS,
 ];
 
@@ -37,15 +39,19 @@ const TABLES: [&[Function]; 11] = [
 pub const TRANSFORMS: [&str; 4] = ["list_transform", "array_transform", "list_apply", "apply"];
 pub const FILTERS: [&str; 3] = ["list_filter", "array_filter", "filter"];
 
-const AGGREGATES: &str = "count sum avg mean min max first last any_value list array_agg string_agg group_concat \
-    listagg bool_and bool_or bit_and bit_or bit_xor arg_min arg_max min_by max_by median mode product stddev \
-    stddev_pop stddev_samp variance var_pop var_samp quantile quantile_cont quantile_disc approx_count_distinct \
-    approx_quantile histogram count_if countif corr json_group_array json_group_object";
-const UNREPEATABLE: &str = "now today random uuid uuidv4 uuidv7 gen_random_uuid current_date current_time \
-    current_timestamp localtime localtimestamp get_current_time get_current_timestamp transaction_timestamp \
-    nextval currval setseed";
+const AGGREGATES: &str = "\
+    count sum avg mean min max first last any_value list array_agg string_agg group_concat listagg \
+    bool_and bool_or bit_and bit_or bit_xor arg_min arg_max min_by max_by median mode product stddev \
+    stddev_pop stddev_samp variance var_pop var_samp quantile quantile_cont quantile_disc \
+    approx_count_distinct approx_quantile histogram count_if countif corr json_group_array \
+    json_group_object";
+const UNREPEATABLE: &str = "\
+    now today random uuid uuidv4 uuidv7 gen_random_uuid current_date current_time current_timestamp \
+    localtime localtimestamp get_current_time get_current_timestamp transaction_timestamp nextval \
+    currval setseed";
 
 type ByRow = for<'a> fn(&'a [Value<'a>]) -> Computed<'a>;
+type ByColumn = fn(&[View], usize) -> Option<View>;
 type Bind = fn(&'static str, Vec<Expr>) -> Result<Expr>;
 
 /// One form of a function. The first form that takes a call's arguments is the one that it gets.
@@ -55,7 +61,7 @@ pub struct Function {
     least: usize,
     most: usize,
     form: Form,
-    by_column: Option<fn(&[View], usize) -> Option<View>>,
+    by_column: Option<ByColumn>,
 }
 
 enum Form {
@@ -81,7 +87,7 @@ impl Function {
         Self { least: self.least - 1, ..self }
     }
 
-    const fn with_loop(self, by_column: fn(&[View], usize) -> Option<View>) -> Self {
+    const fn with_loop(self, by_column: ByColumn) -> Self {
         Self { by_column: Some(by_column), ..self }
     }
 
@@ -125,6 +131,9 @@ pub fn check_name(name: &str) -> Result<()> {
             "`{name}` is not supported, because a record that is read again must give the same row; \
              use the source's `_timestamp` or `_offset`, or a default in the destination"
         );
+    }
+    if name == "hash" {
+        refuse!("`hash` is not supported, because DuckDB's changes between versions; use `md5_number_lower`");
     }
     match nearest(name, &names) {
         Some(nearest) => refuse!("there is no function `{name}`; did you mean `{nearest}`?"),

@@ -9,7 +9,7 @@ use crate::cast::number::{exact_value, rescale};
 use crate::coerce::coerce;
 use crate::error::{Fault, Result, refuse};
 use crate::expr::{Call, Expr};
-use crate::types::{BIGINT, BOOLEAN, DOUBLE, HUGEINT, INTEGER, Kind, TINYINT, UBIGINT};
+use crate::types::{BIGINT, BOOLEAN, DOUBLE, HUGEINT, INTEGER, Kind, TINYINT};
 use crate::value::{Computed, Value, power_of_ten};
 
 macro_rules! math {
@@ -46,11 +46,12 @@ pub const FUNCTIONS: &[Function] = &[
     }),
     fixed("gcd", &[BIGINT, BIGINT], BIGINT, gcd),
     fixed("gcd", &[HUGEINT, HUGEINT], HUGEINT, gcd),
+    fixed("lcm", &[BIGINT, BIGINT], BIGINT, lcm),
     fixed("bit_count", &[TINYINT], TINYINT, |a| Ok(i64::from((a[0].int() as i8).count_ones()).into())),
     fixed("bit_count", &[Kind::Int(2)], TINYINT, |a| Ok(i64::from((a[0].int() as i16).count_ones()).into())),
     fixed("bit_count", &[INTEGER], TINYINT, |a| Ok(i64::from((a[0].int() as i32).count_ones()).into())),
     fixed("bit_count", &[BIGINT], TINYINT, |a| Ok(i64::from(a[0].long().count_ones()).into())),
-    fixed("bit_count", &[UBIGINT], TINYINT, |a| Ok(i64::from(a[0].long().count_ones()).into())),
+    fixed("bit_count", &[HUGEINT], Kind::Int(2), |a| Ok(i64::from(a[0].int().count_ones()).into())),
 ];
 
 fn gcd<'a>(args: &'a [Value<'a>]) -> Computed<'a> {
@@ -59,6 +60,10 @@ fn gcd<'a>(args: &'a [Value<'a>]) -> Computed<'a> {
         (a, b) = (b, a % b);
     }
     a.try_into().map(Value::Int).map_err(|_| Fault::OVERFLOW)
+}
+
+fn lcm<'a>(args: &'a [Value<'a>]) -> Computed<'a> {
+    Ok(((args[0].int() * args[1].int()).abs() / gcd(args)?.int().max(1)).into())
 }
 
 /// Also `trunc`, `floor` and `ceil`. A second argument is the number of digits to keep after the point.
@@ -77,7 +82,12 @@ fn round(name: &'static str, args: Vec<Expr>) -> Result<Expr> {
     };
     let result = match (kind, digits.as_constant()) {
         (Kind::Decimal(precision, scale), Some(digits)) => {
-            Kind::Decimal(precision, digits.int().clamp(0, scale.into()) as u8)
+            // Rounding 99 to tens takes a third digit.
+            let grows = name == "round"
+                && scale == 0
+                && (-i128::from(precision)..0).contains(&digits.int())
+                && !matches!(precision, 38 | 76);
+            Kind::Decimal(precision + u8::from(grows), digits.int().clamp(0, scale.into()) as u8)
         }
         (Kind::Decimal(..), None) => refuse!("`{name}` of a DECIMAL takes a constant number of digits"),
         _ => kind,

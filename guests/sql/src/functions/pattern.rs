@@ -32,6 +32,16 @@ pub const FUNCTIONS: &[Function] = &[
             Call::new(name, move |a| replace(&*pattern.compile(&a[1])?, a[0].text(), a[2].text(), most));
         Ok(call.bind(taking(name, &args, &[TEXT, TEXT, TEXT])?, TEXT))
     }),
+    fixed("regexp_escape", &[TEXT], TEXT, |a| {
+        let escaped = |letter: char| match letter {
+            '\0' => "\\x00".to_owned(),
+            _ if letter.is_ascii() && !letter.is_ascii_alphanumeric() && letter != '_' => {
+                format!("\\{letter}")
+            }
+            _ => letter.to_string(),
+        };
+        Ok(a[0].text().chars().map(escaped).collect::<String>().into())
+    }),
     generic("regexp_extract", 2, 4, extract),
     generic("regexp_extract_all", 2, 4, |name, args| {
         let pattern = Pattern::new(name, &args, 3)?;

@@ -6,9 +6,9 @@ use cofferdam_sdk::I256;
 
 use super::compare::extreme;
 use super::list::{as_list, distinct};
-use super::{Function, generic, mismatch};
+use super::{Function, bind, constant_text, generic, mismatch};
 use crate::cast::number::{exact_value, to_float};
-use crate::error::{Fault, Result};
+use crate::error::{Fault, Result, unknown};
 use crate::expr::{Call, Expr};
 use crate::types::{BIGINT, DOUBLE, HUGEINT, Kind, Type, UBIGINT};
 use crate::value::Value;
@@ -20,6 +20,13 @@ pub const FUNCTIONS: &[Function] = &[
         let wanted = if name == "list_min" { Ordering::Less } else { Ordering::Greater };
         Ok(Call::new(name, move |a| Ok(extreme(a[0].items(), wanted)))
             .bind(vec![list], ty.children.remove(0).or_null()))
+    }),
+    generic("list_aggregate list_aggr array_aggregate", 2, 2, |name, args| {
+        const KNOWN: [&str; 7] = ["sum", "avg", "min", "max", "count", "first", "last"];
+        match constant_text(name, "aggregate", &args[1])?.to_ascii_lowercase().as_str() {
+            known if KNOWN.contains(&known) => bind(&format!("list_{known}"), args[..1].to_vec()),
+            other => Err(unknown("list aggregate", other, &KNOWN)),
+        }
     }),
     generic("list_count", 1, 1, |name, args| {
         Ok(Call::new(name, |a| Ok(present(&a[0]).count().into()))

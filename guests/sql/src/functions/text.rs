@@ -18,6 +18,7 @@ pub const FUNCTIONS: &[Function] = &[
         .with_loop(|args, len| change_ascii(&args[0], len, <[u8]>::make_ascii_lowercase)),
     fixed("char_length character_length", &[TEXT], BIGINT, |a| Ok(length(a[0].text()).into())),
     fixed("strlen", &[TEXT], BIGINT, |a| Ok(a[0].bytes().len().into())),
+    fixed("bit_length", &[TEXT], BIGINT, |a| Ok((a[0].bytes().len() as i64 * 8).into())),
     fixed("octet_length", &[BLOB], BIGINT, |a| Ok(a[0].bytes().len().into())),
     fixed("trim", &[TEXT, TEXT], TEXT, |a| Ok(a[0].text().trim_matches(trimmed(a)).into()))
         .last_is_optional(),
@@ -170,9 +171,8 @@ fn padding<'a>(args: &'a [Value]) -> Result<(&'a str, String), Fault> {
 }
 
 fn split<'a>(text: &'a str, separator: &str) -> Result<Vec<&'a str>, Fault> {
-    let between_letters = separator.is_empty() && !text.is_empty();
-    let parts = text.split(separator).filter(|part| !between_letters || !part.is_empty());
-    let parts: Vec<&str> = parts.take(if text.is_empty() { 1 } else { MAX_ELEMENTS + 1 }).collect();
+    let parts = text.split(separator).filter(|part| !separator.is_empty() || !part.is_empty());
+    let parts: Vec<&str> = parts.take(MAX_ELEMENTS + 1).collect();
     if parts.len() > MAX_ELEMENTS { Err(Fault::TOO_LARGE) } else { Ok(parts) }
 }
 

@@ -43,7 +43,7 @@ fn read_unchecked(document: &str, to: &Type, lenient: bool) -> Computed<'static>
             };
             distinct_keys(members(document).map(entry).collect::<Result<_, Fault>>()?)
         }
-        (b'{', Kind::Struct) => read_struct(document, to, lenient),
+        (first, Kind::Struct) if first == b'{' || lenient => read_struct(document, to, lenient),
         (b'[' | b'{', _) | (_, Kind::List | Kind::Map | Kind::Struct) => Err(Fault::INVALID),
         (b'"', kind) => from_text(&unquote(document)?, kind),
         (first @ (b't' | b'f'), kind) if numeric => number::convert(&(first == b't').into(), BOOLEAN, kind),

@@ -155,15 +155,42 @@ pub fn type_name(document: &str) -> &'static str {
     }
 }
 
-/// RFC 7396.
+/// For the functions that recurse.
+fn deeper(depth: usize) -> Result<usize, Fault> {
+    if depth < 128 { Ok(depth + 1) } else { Err(Fault::new("the JSON is nested over 128 deep")) }
+}
+
+/// Whether the document, or any part of it, [covers] what is sought.
+pub fn contains(document: &str, sought: &str, depth: usize) -> Result<bool, Fault> {
+    let depth = deeper(depth)?;
+    let mut inner = elements(document).chain(members(document).map(|(_, value)| value));
+    inner
+        .try_fold(covers(document, sought, depth)?, |found, part| Ok(found || contains(part, sought, depth)?))
+}
+
+/// Equality, except that an array or an object may have more than is sought.
+fn covers(document: &str, sought: &str, depth: usize) -> Result<bool, Fault> {
+    let depth = deeper(depth)?;
+    match (document.as_bytes()[0], sought.as_bytes()[0]) {
+        (b'[', b'[') => elements(sought).try_fold(true, |all, item| {
+            Ok(all
+                && elements(document)
+                    .try_fold(false, |any, part| Ok::<_, Fault>(any || covers(part, item, depth)?))?)
+        }),
+        (b'{', b'{') => members(sought).try_fold(true, |all, (key, item)| {
+            Ok(all && member(document, &unquote(key)?).map_or(Ok(false), |part| covers(part, item, depth))?)
+        }),
+        (b'[' | b'{', _) | (_, b'[' | b'{') => Ok(false),
+        _ => Ok(compact(document)? == compact(sought)?),
+    }
+}
+
+/// RFC 7396, except that as in DuckDB a patch wholly replaces a document that is not an object.
 pub fn merge_patch(target: &str, patch: &str, depth: usize) -> Result<String, Fault> {
-    const MAX_DEPTH: usize = 128;
-    if !patch.starts_with('{') {
+    if !patch.starts_with('{') || (depth == 0 && !target.starts_with('{')) {
         return compact(patch);
     }
-    if depth > MAX_DEPTH {
-        return Err(Fault::new("the patch is nested over 128 deep"));
-    }
+    let depth = deeper(depth)?;
     let mut merged = Vec::new();
     for (key, value) in members(target) {
         if member(patch, &unquote(key)?).is_none() {
@@ -172,7 +199,7 @@ pub fn merge_patch(target: &str, patch: &str, depth: usize) -> Result<String, Fa
     }
     for (key, value) in members(patch).filter(|(_, value)| *value != "null") {
         let old = member(target, &unquote(key)?).unwrap_or("null");
-        merged.push(format!("{}:{}", compact(key)?, merge_patch(old, value, depth + 1)?));
+        merged.push(format!("{}:{}", compact(key)?, merge_patch(old, value, depth)?));
     }
     Ok(format!("{{{}}}", merged.join(",")))
 }

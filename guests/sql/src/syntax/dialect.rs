@@ -45,8 +45,8 @@ fn tokens(text: &str) -> Result<Vec<TokenWithSpan>> {
     if text.len() > MAX_BYTES {
         refuse!("the SQL is longer than 1 MiB");
     }
-    let tokens = Tokenizer::new(&DuckDb, text).tokenize_with_location();
-    let tokens = with_operators(tokens.map_err(|error| syntax_error(&error.to_string()))?);
+    let tokens = Tokenizer::new(&DuckDb, text.trim_start_matches('\u{feff}')).tokenize_with_location();
+    let tokens = respell(tokens.map_err(|error| syntax_error(&error.to_string()))?);
     let may_chain = |token: &&TokenWithSpan| match &token.token {
         Token::Word(word) => {
             !matches!(word.keyword, Keyword::NoKeyword | Keyword::AS | Keyword::WHEN | Keyword::THEN)
@@ -57,16 +57,13 @@ fn tokens(text: &str) -> Result<Vec<TokenWithSpan>> {
         }
     };
     if tokens.iter().filter(may_chain).count() > MAX_OPERATORS {
-        refuse!(
-            "the SQL has over {MAX_OPERATORS} operators and keywords; use IN, or split it into two transforms"
-        );
+        refuse!("the SQL has over {MAX_OPERATORS} operators and keywords; use IN, or two transforms");
     }
     Ok(tokens)
 }
 
-/// Respells the operators that sqlparser lacks: `**`, `^@`, `&&`, and IN without parentheses.
-fn with_operators(mut tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
-    let is = |token: Option<&TokenWithSpan>, keyword| matches!(token, Some(TokenWithSpan { token: Token::Word(word), .. }) if word.keyword == keyword);
+/// Respells what sqlparser lacks: `**`, `^@`, `&&`, IN without parentheses, `E'...'`, and some names.
+fn respell(mut tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
     tokens.retain(|token| !matches!(token.token, Token::Whitespace(_)));
     let (mut out, mut tokens) = (Vec::<TokenWithSpan>::new(), tokens.into_iter().peekable());
     // For each open parenthesis, whether it is that of `position(a IN b)`.
@@ -75,7 +72,13 @@ fn with_operators(mut tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
         let is_bare_in = is(Some(&next), Keyword::IN)
             && in_position.last() != Some(&true)
             && tokens.peek().is_some_and(|after| after.token != Token::LParen);
+        if let Token::Word(word) = &mut next.token
+            && is_plain_name(word.keyword, out.last(), tokens.peek())
+        {
+            word.keyword = Keyword::NoKeyword;
+        }
         match next.token {
+            Token::EscapedStringLiteral(text) => next.token = Token::SingleQuotedString(text),
             Token::LParen => in_position.push(is(out.last(), Keyword::POSITION)),
             Token::RParen => drop(in_position.pop()),
             Token::Mul if tokens.next_if(|after| after.token == Token::Mul).is_some() => {
@@ -93,6 +96,30 @@ fn with_operators(mut tokens: Vec<TokenWithSpan>) -> Vec<TokenWithSpan> {
         out.push(next);
     }
     out
+}
+
+fn is(token: Option<&TokenWithSpan>, keyword: Keyword) -> bool {
+    matches!(token, Some(TokenWithSpan { token: Token::Word(word), .. }) if word.keyword == keyword)
+}
+
+/// Whether DuckDB takes for a column's name what sqlparser would take for a keyword.
+fn is_plain_name(keyword: Keyword, before: Option<&TokenWithSpan>, after: Option<&TokenWithSpan>) -> bool {
+    let (before, after) = (before.map(|before| &before.token), after.map(|after| &after.token));
+    match keyword {
+        Keyword::CLUSTER
+        | Keyword::DISTRIBUTE
+        | Keyword::EXPLAIN
+        | Keyword::MINUS
+        | Keyword::SORT
+        | Keyword::TOP
+        | Keyword::VIEW => true,
+        Keyword::EXCLUDE => before != Some(&Token::Mul),
+        Keyword::EXISTS | Keyword::TRIM | Keyword::VALUES => after != Some(&Token::LParen),
+        Keyword::INTERVAL => {
+            !matches!(after, Some(Token::LParen | Token::Number(..) | Token::SingleQuotedString(_)))
+        }
+        _ => false,
+    }
 }
 
 #[derive(Debug)]
@@ -129,10 +156,11 @@ impl Dialect for DuckDb {
         supports_array_typedef_with_brackets supports_bitwise_shift_operators supports_comma_separated_trim
         supports_cte_materialization supports_dictionary_syntax supports_filter_during_aggregation
         supports_from_first_select supports_group_by_expr supports_lambda_keyword_syntax
+        supports_map_typedef_with_parentheses
         supports_named_fn_args_with_assignment_operator supports_nested_comments supports_notnull_operator
         supports_numeric_literal_underscores supports_order_by_all supports_select_expr_star
         supports_select_wildcard_exclude supports_select_wildcard_rename supports_select_wildcard_replace
-        supports_string_escape_constant supports_trailing_commas
+        supports_string_escape_constant supports_tilde_like_match_operator supports_trailing_commas
     }
 
     fn get_next_precedence(&self, parser: &Parser) -> Option<Result<u8, ParserError>> {

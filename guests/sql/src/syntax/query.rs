@@ -40,7 +40,8 @@ pub fn lower(query: &ast::Query, named: &[(Alias, Query)]) -> Result<Query> {
 fn refuse_any(clauses: &[(bool, &str)]) -> Result<()> {
     match clauses.iter().find(|(present, _)| *present) {
         Some((_, clause)) => refuse!(
-            "{clause} is not supported, because a transform sees one record at a time; do that in the destination"
+            "{clause} is not supported, because a transform sees one record at a time; \
+             do that in the destination"
         ),
         None => Ok(()),
     }
@@ -94,13 +95,16 @@ fn select(select: &ast::Select, named: &[(Alias, Query)]) -> Result<Query> {
 
 fn no_joins<T>() -> Result<T> {
     refuse!(
-        "joins are not supported, because a transform sees one record at a time; only UNNEST may follow `input`, \
-         after a comma, CROSS JOIN, or LEFT JOIN with ON true"
+        "joins are not supported, because a transform sees one record at a time; only UNNEST may \
+         follow `input`, after a comma, CROSS JOIN, or LEFT JOIN with ON true"
     )
 }
 
 fn keeps_empty(join: &JoinOperator) -> Result<bool> {
-    let always = |constraint: &JoinConstraint| matches!(constraint, JoinConstraint::On(Expr::Value(value)) if value.value == Value::Boolean(true));
+    let always = |constraint: &JoinConstraint| {
+        let JoinConstraint::On(Expr::Value(condition)) = constraint else { return false };
+        condition.value == Value::Boolean(true)
+    };
     match join {
         JoinOperator::CrossJoin(JoinConstraint::None) => Ok(false),
         JoinOperator::Join(on) | JoinOperator::Inner(on) if always(on) => Ok(false),

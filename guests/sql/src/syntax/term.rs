@@ -97,6 +97,10 @@ impl Lowering {
             "<>" => ("!=", false),
             "<@" => return self.call("@>", &[right, left]),
             "IN" | "NOT IN" => return Ok(negate(symbol != "IN", self.call("contains", &[right, left])?)),
+            "~*" | "!~*" => {
+                let args = [self.terms(&[left, right])?, vec![text("i")]].concat();
+                return Ok(negate(symbol != "~*", Term::call("regexp_matches", args)));
+            }
             "~" | "!~" => ("regexp_matches", symbol == "!~"),
             "!~~" | "!~~*" => (&symbol[1..], true),
             "+" | "-" | "*" | "/" | "//" | "%" | "^" | "&" | "|" | "<<" | ">>" | "||" | "=" | "<" | "<="
@@ -286,7 +290,8 @@ impl Lowering {
         let name = parts.pop().unwrap_or_default().to_ascii_lowercase();
         if function.over.is_some() {
             refuse!(
-                "window functions such as `{name}` are not supported, because a transform sees one record at a time"
+                "window functions such as `{name}` are not supported, because a transform sees one record \
+                 at a time"
             );
         }
         let cast = (name == "date").then(|| Kind::Date.into());

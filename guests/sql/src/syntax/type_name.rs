@@ -61,9 +61,7 @@ fn named(text: &str) -> Result<Type> {
         text.strip_suffix(')').and_then(|text| text.split_once('(')).unwrap_or((text, ""));
     let modifiers: Vec<&str> =
         modifiers.split(',').map(str::trim_ascii).filter(|part| !part.is_empty()).collect();
-    if let ("MAP", [key, value]) = (name, modifiers.as_slice()) {
-        return Ok(Type::map(named(key)?, named(value)?));
-    }
+
     let Some((kind, _)) = NAMES.iter().find(|(_, names)| names.split(',').any(|known| known == name)) else {
         return Err(unknown("type", text, &NAMES.map(|(_, names)| names.split(',').next().unwrap_or(names))));
     };

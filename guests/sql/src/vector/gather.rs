@@ -10,8 +10,8 @@ use crate::types::Kind;
 /// Among the rows for [`Vector::gather_or_null`], one that is null.
 pub const NO_ROW: u32 = u32::MAX;
 
-/// In WebAssembly a copy of unknown length is a call to the host, and one of this length two instructions.
-const BLOCK: usize = 16;
+/// In WebAssembly a copy of unknown length is a call to the host, and one of this length is not.
+const BLOCK: usize = 32;
 
 impl Vector {
     /// These rows, in this order.
@@ -19,7 +19,7 @@ impl Vector {
         let gather_bits = |source: &[u8]| bits(rows.len(), |at| bit(source, rows[at] as usize));
         let validity = self.validity.as_deref().map(gather_bits);
         let mut out = Self::new(self.kind, rows.len(), validity, Vec::new());
-        let children = |rows| self.children.iter().map(|child| Rc::new(child.gather(rows))).collect();
+        let children = |rows: &[u32]| self.children.iter().map(|child| Rc::new(child.gather(rows))).collect();
         match self.kind.layout() {
             Layout::Nothing => {}
             Layout::Bits => out.values = gather_bits(&self.values),
@@ -35,57 +35,59 @@ impl Vector {
                 // A dictionary's values.
                 out.children.clone_from(&self.children);
             }
-            Layout::Variable => {
-                out.offsets = self.gather_offsets(rows);
-                out.values = self.gather_bytes(rows, &out.offsets);
-            }
+            Layout::Variable => (out.offsets, out.values) = self.gather_bytes(rows),
             Layout::Repeated => {
-                out.offsets = self.gather_offsets(rows);
-                out.children = children(&self.gather_entries(rows, &out.offsets));
+                let (offsets, entries) = self.gather_entries(rows);
+                (out.offsets, out.children) = (offsets, children(&entries));
             }
             Layout::Fields => out.children = children(rows),
         }
         out
     }
 
-    fn gather_offsets(&self, rows: &[u32]) -> Vec<u32> {
-        let (mut offsets, mut end) = (vec![0; rows.len() + 1], 0_u64);
-        for (offset, &row) in offsets[1..].iter_mut().zip(rows) {
-            end += u64::from(self.offsets[row as usize + 1] - self.offsets[row as usize]);
-            *offset = end as u32;
-        }
-        assert!(end < 1 << 31, "a column of this batch would have over 2 GiB");
-        offsets
-    }
-
-    fn gather_bytes(&self, rows: &[u32], offsets: &[u32]) -> Vec<u8> {
-        let total = offsets[rows.len()] as usize;
+    /// The offsets and the bytes of these rows.
+    fn gather_bytes(&self, rows: &[u32]) -> (Vec<u32>, Vec<u8>) {
+        let source = self.values.as_slice();
         // A short value is copied with what follows it, which the next value then overwrites.
-        let mut out = vec![0; total + 2 * BLOCK];
-        for (&row, &at) in rows.iter().zip(offsets) {
-            let (range, target) = (self.range(row as usize), &mut out[at as usize..]);
-            let len = range.end - range.start;
-            match (self.values[range.start..].first_chunk::<{ 2 * BLOCK }>(), target.first_chunk_mut()) {
-                (Some(source), Some(target)) if len <= 2 * BLOCK => *target = *source,
-                _ => target[..len].copy_from_slice(&self.values[range]),
-            }
-        }
-        out.truncate(total);
-        out
+        self.gather_ranges(rows, BLOCK, |target, start, len| match source[start..].first_chunk::<BLOCK>() {
+            Some(block) if len <= BLOCK => target[..BLOCK].copy_from_slice(block),
+            _ => copy_long(target, &source[start..start + len]),
+        })
     }
 
-    fn gather_entries(&self, rows: &[u32], offsets: &[u32]) -> Vec<u32> {
-        const AHEAD: usize = 4;
-        let total = offsets[rows.len()] as usize;
-        // Writing a few entries whatever the length saves a branch that short lists would mispredict.
-        let mut entries = vec![0; total + AHEAD];
-        for (&row, ends) in rows.iter().zip(offsets.windows(2)) {
-            let (first, at, len) = (self.offsets[row as usize], ends[0] as usize, ends[1] - ends[0]);
-            entries[at..at + AHEAD].copy_from_slice(&[first, first + 1, first + 2, first + 3]);
-            (AHEAD as u32..len).for_each(|index| entries[at + index as usize] = first + index);
+    /// The offsets of these rows, and where their entries lie in the children.
+    fn gather_entries(&self, rows: &[u32]) -> (Vec<u32>, Vec<u32>) {
+        // Writing four whatever the length saves a branch that short lists would mispredict.
+        self.gather_ranges(rows, 4, |target, start, len| {
+            target[..4].copy_from_slice(&[0, 1, 2, 3].map(|index| start as u32 + index));
+            (4..len).for_each(|index| target[index] = (start + index) as u32);
+        })
+    }
+
+    /// `write` gets the place for a row, with `slack` to spare, and the start and length of the row's range.
+    #[inline(always)]
+    fn gather_ranges<T: Copy + Default>(
+        &self,
+        rows: &[u32],
+        slack: usize,
+        write: impl Fn(&mut [T], usize, usize),
+    ) -> (Vec<u32>, Vec<T>) {
+        let (starts, ends) = (&self.offsets[..self.len], &self.offsets[1..=self.len]);
+        let likely = u64::from(self.offsets[self.len]) * rows.len() as u64 / self.len.max(1) as u64;
+        let mut out = vec![T::default(); (likely + likely / 8).min(1 << 20) as usize + slack];
+        let (mut offsets, mut at) = (vec![0; rows.len() + 1], 0);
+        for (offset, &row) in offsets[1..].iter_mut().zip(rows) {
+            let start = starts[row as usize] as usize;
+            let len = ends[row as usize] as usize - start;
+            if at + len + slack > out.len() {
+                grow(&mut out, at + len + slack);
+            }
+            write(&mut out[at..], start, len);
+            at += len;
+            *offset = at as u32;
         }
-        entries.truncate(total);
-        entries
+        out.truncate(at);
+        (offsets, out)
     }
 
     /// As [`Self::gather`], and [`NO_ROW`] gives a null.
@@ -150,7 +152,26 @@ impl Vector {
     }
 }
 
+#[cold]
+fn grow<T: Copy + Default>(out: &mut Vec<T>, needed: usize) {
+    out.resize(needed.saturating_add(needed / 4), T::default());
+}
+
+/// Inlined, it would be merged with the copy of a block.
+#[inline(never)]
+fn copy_long(target: &mut [u8], source: &[u8]) {
+    target[..source.len()].copy_from_slice(source);
+}
+
 fn gather_fixed<const WIDTH: usize>(values: &[u8], rows: &[u32]) -> Vec<u8> {
-    let values = values.as_chunks::<WIDTH>().0;
-    rows.iter().map(|&row| values[row as usize]).collect::<Vec<_>>().into_flattened()
+    gather_slice(values.as_chunks::<WIDTH>().0, rows).into_flattened()
+}
+
+pub fn gather_slice<T: Copy>(values: &[T], rows: &[u32]) -> Vec<T> {
+    let ((fours, rest), value) = (rows.as_chunks::<4>(), |row: u32| values[row as usize]);
+    let mut out = Vec::with_capacity(fours.len() + 1);
+    out.extend(fours.iter().map(|&[a, b, c, d]| [value(a), value(b), value(c), value(d)]));
+    let mut out = out.into_flattened();
+    out.extend(rest.iter().copied().map(value));
+    out
 }

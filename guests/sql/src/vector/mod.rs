@@ -11,7 +11,7 @@ use std::rc::Rc;
 use cofferdam_sdk::{Column, Field, I256, Native};
 
 pub use self::build::Builder;
-pub use self::gather::NO_ROW;
+pub use self::gather::{NO_ROW, gather_slice};
 pub use self::view::{Picks, Rows, View};
 use crate::time::Interval;
 use crate::types::Kind;
@@ -139,24 +139,39 @@ pub fn bit(bits: &[u8], index: usize) -> bool {
     bits[index / 8] >> (index % 8) & 1 == 1
 }
 
+/// Each turn of a loop in a guest also checks its deadline, so the hot loops here do several rows a turn.
 #[inline(always)]
 pub fn bits(len: usize, mut test: impl FnMut(usize) -> bool) -> Vec<u8> {
     let mut bits = vec![0; len.div_ceil(8)];
-    for (index, byte) in bits.iter_mut().enumerate() {
-        let first = index * 8;
-        *byte = (first..len.min(first + 8)).fold(0, |byte, row| byte | u8::from(test(row)) << (row - first));
+    let mut bit = |row: usize| u8::from(test(row)) << (row % 8);
+    for row in (0..len / 4).map(|four| four * 4) {
+        bits[row / 8] |= bit(row) | bit(row + 1) | bit(row + 2) | bit(row + 3);
     }
+    (len / 4 * 4..len).for_each(|row| bits[row / 8] |= bit(row));
     bits
 }
 
 /// The indexes of the set bits among the first `len`.
 pub fn set_bits(bits: &[u8], len: usize) -> Vec<u32> {
-    let (mut rows, mut count) = (vec![0; len], 0);
-    for row in 0..len {
-        rows[count] = row as u32;
-        count += usize::from(bit(bits, row));
+    /// For each four bits, the places of those that are set.
+    const PLACES: [[u32; 4]; 16] = {
+        let (mut places, mut at) = ([[0; 4]; 16], 0);
+        while at < 64 {
+            let (nibble, place) = (at / 4, at % 4);
+            let earlier = (nibble as u32 & ((1 << place) - 1)).count_ones();
+            places[nibble][earlier as usize] = place as u32;
+            at += 1;
+        }
+        places
+    };
+    let (mut rows, mut count) = (vec![0; bits.len() * 8], 0);
+    for (first, &byte) in (0..).step_by(8).zip(bits) {
+        for (first, nibble) in [(first, byte & 15), (first + 4, byte >> 4)] {
+            rows[count..count + 4].copy_from_slice(&PLACES[usize::from(nibble)].map(|place| first + place));
+            count += nibble.count_ones() as usize;
+        }
     }
-    rows.truncate(count);
+    rows.truncate(rows[..count].partition_point(|&row| (row as usize) < len));
     rows
 }
 

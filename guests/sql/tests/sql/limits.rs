@@ -102,6 +102,9 @@ fn no_arguments_make_a_function_panic() {
         );
     }
     let queries = calls.iter().map(|call| format!("SELECT {call} AS x FROM input"));
-    let taken = queries.filter(|query| planned(query.as_str(), &input).is_ok());
-    assert!(taken.map(|query| run(query, &input)).count() > 2000);
+    let taken: Vec<String> = queries.filter(|query| planned(query.as_str(), &input).is_ok()).collect();
+    assert!(taken.len() > 2000);
+    for query in taken {
+        run(query, &input);
+    }
 }

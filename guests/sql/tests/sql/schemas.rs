@@ -14,13 +14,16 @@ fn of_type(mut input: Rows, name: &str) -> Rows {
 
 #[test]
 fn only_what_can_be_null_is_nullable() {
-    let query = "SELECT amount // 2 AS a, coalesce(note, '') AS b, upper(note) AS c, note IS NULL AS d, items[1] AS e, \
-                 CASE WHEN amount > 0 THEN 1 ELSE 2 END AS f, CASE WHEN amount > 0 THEN 1 END AS g, [amount] AS h, \
-                 TRY_CAST(amount AS TINYINT) AS i, concat(note) AS j, list_sum(items) AS k, x FROM input, UNNEST(items) t(x)";
+    let query = "\
+        SELECT amount // 2 AS a, coalesce(note, '') AS b, upper(note) AS c, note IS NULL AS d, items[1] \
+        AS e, CASE WHEN amount > 0 THEN 1 ELSE 2 END AS f, CASE WHEN amount > 0 THEN 1 END AS g, \
+        [amount] AS h, TRY_CAST(amount AS TINYINT) AS i, concat(note) AS j, list_sum(items) AS k, x FROM \
+        input, UNNEST(items) t(x)";
     assert_eq!(
         planned(query, &orders()).unwrap().to_string(),
-        "a: int64, b: text, c: text?, d: boolean, e: int32?, f: int32, g: int32?, h: list<int64>, i: int8?, j: text, \
-         k: decimal(38,0)?, x: int32"
+        "\
+        a: int64, b: text, c: text?, d: boolean, e: int32?, f: int32, g: int32?, h: list<int64>, i: \
+        int8?, j: text, k: decimal(38,0)?, x: int32"
     );
 }
 
@@ -151,6 +154,17 @@ fn what_does_not_fit_the_schema_is_refused() {
     ] {
         let found = message(planned(format!("SELECT {list} FROM input"), &orders()).unwrap_err());
         assert!(found.contains(reason), "{list}: {found}");
+    }
+}
+
+#[test]
+fn columns_may_have_the_names_of_other_dialects_keywords() {
+    for name in
+        ["cluster", "exclude", "exists", "interval", "sort", "top", "trim", "values", "view", "date", "key"]
+    {
+        let input = rows(vec![Field::new(name, DataType::Int32)], &[json!([1])]);
+        let query = format!("SELECT {name} AS a, {name} + 1 AS b, {name} FROM input WHERE {name} > 0");
+        assert_eq!(lines(&run(query, &input)), [format!(r#"{{"a":1,"b":2,"{name}":1}}"#)]);
     }
 }
 
