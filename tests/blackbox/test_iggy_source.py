@@ -6,6 +6,7 @@ import time
 from datetime import UTC, datetime
 
 import pytest
+from xxhash import xxh32_hexdigest
 
 from blackbox.stages import (
     EVENT,
@@ -68,6 +69,14 @@ def test_latest_is_remembered_even_for_a_partition_that_was_empty(cofferdam, igg
 
     send_iggy_events(topic, serdes, range(5, 15))
     assert_each_once(ids(cofferdam.run(printing(topic, start="latest"), "--until-end").rows), range(5, 15))
+
+
+def test_latest_skips_nothing_after_a_kill_while_the_group_was_made_again(cofferdam, iggy, serdes, printing):
+    topic = iggy.create()
+    send_iggy_events(topic, serdes, range(5))
+    # All that such a kill leaves behind.
+    topic.create_group(f"cofferdam-remaking-{xxh32_hexdigest(topic.name.encode())}")
+    assert ids(cofferdam.run(printing(topic, start="latest"), "--until-end").rows) == [*range(5)]
 
 
 def test_a_sinks_own_position_beats_the_groups(cofferdam, iggy, registry, serdes, lake):

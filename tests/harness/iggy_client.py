@@ -157,6 +157,9 @@ class Topic:
         reply.name()
         return sorted(len(reply.take(4 * reply.number("4xI"))) // 4 for _ in range(members))
 
+    def create_group(self, group: str) -> None:
+        self._call(Operation.CREATE_GROUP, self._path + wire.name(group))
+
     def delete_group(self, group: str) -> None:
         self._call(Operation.DELETE_GROUP, self._path + wire.identifiers(group))
 

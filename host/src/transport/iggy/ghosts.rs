@@ -15,12 +15,13 @@ use iggy_binary_protocol::requests::system::GetClientRequest;
 use iggy_binary_protocol::responses::clients::{ClientDetailsResponse, GetClientsResponse};
 use iggy_binary_protocol::responses::streams::StreamResponse;
 use iggy_binary_protocol::responses::system::ClusterMetadataResponse;
-use iggy_binary_protocol::{WireDecode, WireEncode, WireIdentifier, codes};
+use iggy_binary_protocol::{WireDecode, WireEncode, WireIdentifier, WireName, codes};
+use twox_hash::XxHash32;
 
 use super::log::Log;
 use super::pool::Pool;
 use super::source::Connections;
-use super::topic::{Layout, unreadable};
+use super::topic::{Layout, Topic, unreadable, wire_name};
 use crate::{Error, Result};
 
 /// Long enough for the server to remove a member that has just left, and for an instance to restore
@@ -93,24 +94,49 @@ async fn replace(connections: Arc<Connections>, log: Arc<Log>, number: u32, inde
     for index in indexes {
         offsets.extend(topic.stored(member, group, index).await?.map(|next| (index, next)));
     }
+    let marker = marker(group)?;
+    topic.create_group(member, &marker).await?;
     // A group's number is never used again, so of several instances only one succeeds.
-    let (stream_id, topic_id) = topic.ids();
-    let request =
-        DeleteConsumerGroupRequest { stream_id, topic_id, group_id: WireIdentifier::Numeric(number) };
-    let answer = member.request(codes::DELETE_CONSUMER_GROUP_CODE, request.to_bytes()).await?;
-    if topic.found("delete the group of", answer)?.is_none() {
+    if delete(member, topic, WireIdentifier::Numeric(number)).await? {
+        tracing::warn!("the group of {topic} had members that no longer exist, so it is made again");
+    } else {
+        // Another instance did it, or this one did and the reply was lost.
         tokio::time::sleep(GRACE).await;
-        return Ok(());
     }
     topic.join(member, group).await?;
-    tracing::warn!("the group of {topic} had members that no longer exist, so it was made again");
     for (index, next) in offsets {
-        if !topic.store(member, group, index, next).await? {
+        if topic.stored(member, group, index).await?.is_none()
+            && !topic.store(member, group, index, next).await?
+        {
             let partition = topic.partition(index);
             tracing::warn!(
                 "{partition}: the offset {next} was not restored, so earlier records may be read again"
             );
         }
     }
-    Ok(())
+    delete(member, topic, WireIdentifier::String(marker)).await.map(drop)
+}
+
+/// False if there is no such group.
+async fn delete(pool: &Pool, topic: &Topic, group_id: WireIdentifier) -> Result<bool> {
+    let (stream_id, topic_id) = topic.ids();
+    let request = DeleteConsumerGroupRequest { stream_id, topic_id, group_id }.to_bytes();
+    let answer = pool.request(codes::DELETE_CONSUMER_GROUP_CODE, request).await?;
+    Ok(topic.found("delete a group of", answer)?.is_some())
+}
+
+/// An empty group that stands for `group` while that is made again.
+fn marker(group: &WireName) -> Result<WireName> {
+    wire_name(&format!("cofferdam-remaking-{:08x}", XxHash32::oneshot(0, group.as_str().as_bytes())))
+}
+
+/// Also true if an instance was killed while it made the group again: `start: latest` would then skip records.
+pub async fn has_group(pool: &Pool, topic: &Topic, group: &WireName) -> Result<bool> {
+    // The marker is deleted only once the group is back, so it is looked for first, and again last.
+    for name in [&marker(group)?, group, &marker(group)?] {
+        if topic.group(pool, name).await?.is_some() {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }

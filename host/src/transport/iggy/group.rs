@@ -5,6 +5,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use async_trait::async_trait;
 use iggy_binary_protocol::{WireName, WirePollingStrategy};
 
+use super::ghosts;
 use super::pool::Pool;
 use super::topic::{Topic, wire_name};
 use super::watcher::find_topics;
@@ -37,7 +38,7 @@ impl Group for IggyGroup {
     async fn survey(&self) -> Result<Vec<Standing>> {
         let mut standings = Vec::new();
         for topic in &self.topics {
-            let has_group = topic.group(&self.pool, &self.name).await?.is_some();
+            let has_group = ghosts::has_group(&self.pool, topic, &self.name).await?;
             for (index, extent) in topic.required_layout(&self.pool).await?.partitions {
                 let oldest = topic.oldest(&self.pool, index, &extent).await?;
                 // Offset 0 cannot be stored, so a group without an offset is at the oldest record.

@@ -13,6 +13,7 @@ use tokio::task::JoinSet;
 use tokio::time::timeout;
 use tokio_util::task::AbortOnDropHandle;
 
+use super::ghosts::has_group;
 use super::log::{Log, Rewind};
 use super::member::Member;
 use super::pool::{Pool, TIMEOUT, on_network};
@@ -69,8 +70,7 @@ impl IggySource {
                 let mut log = Log::new(topic, layout.clone(), spec.resume_after_gap);
                 // An empty partition can store no offset. Where the group exists, a partition without
                 // one may have been empty when an earlier run started, so all that it holds is unread.
-                log.starts_at_latest =
-                    spec.start_at_latest && log.topic.group(&pool, &group).await?.is_none();
+                log.starts_at_latest = spec.start_at_latest && !has_group(&pool, &log.topic, &group).await?;
                 if reading.from_start {
                     log.rewind(Rewind::Group);
                     for (&index, extent) in &layout.partitions {

@@ -226,14 +226,19 @@ impl Topic {
         self.ask(pool, "describe the group of", codes::GET_CONSUMER_GROUP_CODE, request).await
     }
 
-    /// Creates the group if need be. The membership lasts as long as the connection.
-    pub async fn join(&self, pool: &Pool, group: &WireName) -> Result<()> {
+    /// It may exist already.
+    pub async fn create_group(&self, pool: &Pool, group: &WireName) -> Result<()> {
         let (stream_id, topic_id) = self.ids();
         let request = CreateConsumerGroupRequest { stream_id, topic_id, name: group.clone() };
         match pool.request(codes::CREATE_CONSUMER_GROUP_CODE, request.to_bytes()).await? {
-            Err(IggyError::ConsumerGroupNameAlreadyExists(..)) => {}
-            answer => drop(self.found("create a group for", answer)?),
+            Err(IggyError::ConsumerGroupNameAlreadyExists(..)) => Ok(()),
+            answer => self.found("create a group for", answer).map(drop),
         }
+    }
+
+    /// Creates the group if need be. The membership lasts as long as the connection.
+    pub async fn join(&self, pool: &Pool, group: &WireName) -> Result<()> {
+        self.create_group(pool, group).await?;
         let (stream_id, topic_id) = self.ids();
         let request = JoinConsumerGroupRequest { stream_id, topic_id, group_id: identifier(group) };
         self.found(
