@@ -109,12 +109,24 @@ fn float(value: f64, kind: Kind) -> String {
 
 /// The fewest digits that read back as this finite number, and its exponent unless that is in `plain`.
 pub fn float_digits(value: f64, kind: Kind, plain: std::ops::Range<i32>) -> (String, Option<i32>) {
-    let scientific = if kind == Kind::Float { format!("{:e}", value as f32) } else { format!("{value:e}") };
-    let (mantissa, exponent) = scientific.split_once('e').unwrap_or_default();
-    let exponent = exponent.parse().unwrap_or(0);
+    // Between two spellings that are equally near, zmij takes the even one as DuckDB does, and std does not.
+    let (mut buffer, sign) = (zmij::Buffer::new(), if value.is_sign_negative() { "-" } else { "" });
+    let text = if kind == Kind::Float {
+        buffer.format_finite(value.abs() as f32)
+    } else {
+        buffer.format_finite(value.abs())
+    };
+    let (mantissa, shift) = text.split_once('e').unwrap_or((text, "0"));
+    let all = mantissa.replace('.', "");
+    let Some(zeros) = all.find(|digit| digit != '0') else { return (format!("{sign}0.0"), None) };
+    let exponent =
+        shift.parse().unwrap_or(0) + mantissa.find('.').unwrap_or(all.len()) as i32 - zeros as i32 - 1;
+    let digits = all.trim_matches('0');
     if !plain.contains(&exponent) {
-        return (mantissa.to_owned(), Some(exponent));
+        let point = if digits.len() > 1 { "." } else { "" };
+        return ([sign, &digits[..1], point, &digits[1..]].concat(), Some(exponent));
     }
-    let digits = if kind == Kind::Float { (value as f32).to_string() } else { value.to_string() };
-    (if digits.contains('.') { digits } else { digits + ".0" }, None)
+    let whole = exponent.max(0) as usize + 1;
+    let padded = format!("{:0<1$}", "0".repeat((-exponent).max(0) as usize) + digits, whole + 1);
+    ([sign, &padded[..whole], ".", &padded[whole..]].concat(), None)
 }

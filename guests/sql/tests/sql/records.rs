@@ -81,6 +81,15 @@ fn what_lies_under_a_null_is_never_read() {
 }
 
 #[test]
+fn floats_are_spelled_as_duckdb_spells_them() {
+    let query =
+        "SELECT [2071311464675419.25e0, 1e15, 1e16, -1.5e300, 1e-4, 1.25e-5, 0e0]::VARCHAR AS a FROM input";
+    let expected =
+        r#"{"a":"[2071311464675419.2, 1000000000000000.0, 1e+16, -1.5e+300, 0.0001, 1.25e-05, 0.0]"}"#;
+    assert_eq!(lines(&run(query, &orders()))[0], expected);
+}
+
+#[test]
 fn long_numbers_keep_their_digits() {
     let (nines, fraction) = ("9".repeat(60), "0.12345678901234567890123");
     let query = format!(
