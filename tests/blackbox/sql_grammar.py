@@ -38,6 +38,8 @@ LEAVES = {
     "texts": "ls ; st.tags ; ['a', s]",
     "map": "m",
     "struct": "st ; events[1] ; events[n]",
+    # Not a long decimal, whose digits DuckDB loses when it reads the JSON again.
+    "item": "$bool ; $long ; d9 ; $text ; $blob ; $moment ; $time ; $json ; $ints ; $map ; $struct ; u",
     "any": "$bool ; $exact ; $text ; $blob ; $moment ; $time ; $json ; $ints ; $texts ; $map ; $struct ; u",
 }
 
@@ -165,8 +167,8 @@ TEMPLATES = {
     """,
     "json": """
         $json -> <<$path|0|-1>> ; <<json_extract|json_extract_path>>($json, $path) ; j.b.c ; j[1]
-        json($json) ; <<to_json|json_quote>>(<<$any|g64>>) ; json_array($any, $any)
-        json_object('k', $any, 'l', $any) ; json_merge_patch($json, $json) ; <<CAST|TRY_CAST>>(s2 AS JSON)
+        json($json) ; <<to_json|json_quote>>(<<$item|g64>>) ; json_array($item, $item)
+        json_object('k', $item, 'l', $item) ; json_merge_patch($json, $json) ; <<CAST|TRY_CAST>>(s2 AS JSON)
         CAST($struct AS JSON)
     """,
     "ints": """
@@ -207,6 +209,7 @@ TEMPLATES = {
         $decimal::DOUBLE ; epoch($instant)
     """,
     "other": """
+        to_json($exact)
         struct_insert(st, extra := $any) ; map_entries($map) ; regexp_extract($text, '(.)(.)', ['x', 'y'])
         <<from_json|json_transform>>($json, '{"a": "INTEGER", "b": {"c": ["VARCHAR"]}}')
         $json -> ['a', 'e'] ; CAST($struct AS STRUCT(s VARCHAR, n TINYINT))
