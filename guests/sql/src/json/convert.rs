@@ -85,6 +85,8 @@ pub fn write(value: &Value, ty: &Type) -> Result<String, Fault> {
         (Value::Float(value), _) if value.is_finite() => return Ok(float(*value)),
         (Value::Float(_), _) => return Err(Fault::new("JSON has no NaN or infinity")),
         (_, Kind::Json) => return compact(value.text()),
+        // A double has all of these digits, and DuckDB spells it as one.
+        (_, Kind::Decimal(..=15, scale)) => return Ok(float(number::to_float(value.wide(), scale))),
         // With room for a digit before the point, which JSON requires.
         (_, Kind::Decimal(_, scale)) => return Ok(print(value, &Kind::Decimal(scale + 1, scale).into())),
         (_, Kind::Boolean | Kind::Int(_) | Kind::Uint(_)) => return Ok(print(value, ty)),
