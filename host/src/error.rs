@@ -46,6 +46,9 @@ pub enum Error {
     /// More records were rejected than `max_error_rate` allows, or a dead letter was.
     #[error("{0}")]
     TooManyRejected(String),
+    /// A sink failed as it finished a write, so it may hold some of the records.
+    #[error(transparent)]
+    Unfinished(Box<Error>),
     /// Says which records were being processed.
     #[error("{place}: {source}")]
     At { place: String, source: Box<Error> },
@@ -97,6 +100,11 @@ impl Error {
         }
     }
 
+    /// Unlike `at`, it also marks an error that shows its line, since a template's line serves many topics.
+    pub(crate) fn in_topic(self, topic: &str) -> Self {
+        Self::At { place: format!("topic {topic}"), source: Box::new(self) }
+    }
+
     pub(crate) fn is_outage(&self) -> bool {
         matches!(
             self,
@@ -107,7 +115,7 @@ impl Error {
     /// Whether a sink turned down a whole write, for a reason that can be mended in its service.
     pub(crate) fn is_refused_write(&self) -> bool {
         match self {
-            Self::At { source, .. } => source.is_refused_write(),
+            Self::At { source, .. } | Self::Unfinished(source) => source.is_refused_write(),
             Self::Spec(_) | Self::Guest { fault: Fault::Reported(_), .. } => !self.is_outage(),
             _ => false,
         }

@@ -103,7 +103,7 @@ CASES: list[tuple[Any, str, list[Any], list[Any]]] = [
     (record("B", x="double", y="double"), "Point", [({"x": 1, "y": 2}, "(1,2)")], []),
     (["null", record("C", e="string")], "Nullable(Tuple(e Enum8('a' = 3)))", [({"e": "a"}, "('a')"), (None, None)], [({"e": ""}, "not a value")]),
     (record("Empty"), "Tuple()", [({}, "()")], []),
-    ("string", "JSON", [('{"a": {"b": 1}}', '{"a":{"b":1}}'), ('{"t": "2020-01-01T00:00:00Z"}', '{"t":"2020-01-01T00:00:00Z"}')], [("[1]", "JSON object"), ('{"a"', "JSON object")]),
+    ("string", "JSON", [('{"a": {"b": 1}}', '{"a":{"b":1}}'), ('{"a": 9007199254740993, "b": [0.50], "c": "1e999"}', '{"a":9007199254740993,"b":[0.5],"c":"1e999"}'), ('{"t": "2020-01-01T00:00:00Z"}', '{"t":"2020-01-01T00:00:00Z"}')], [("[1]", "JSON object"), ('{"a"', "JSON object"), ('{"d": [9007199254740993, 0.5]}', "rounded"), ('{"a": 123456789012345678901234567890}', "rounded"), ('{"a": 0.12345678901234567891}', "rounded")]),
     (["null", record("J", n="long", l=array("string"))], "Nullable(JSON(n Int64))", [({"n": 2**60 + 1, "l": ["x"]}, f'{{"l":["x"],"n":{2**60 + 1}}}'), (None, None)], []),
     (array(map_of("int")), "Array(JSON)", [([{"a": 1}], """['{"a":1}']"""), ([], "[]")], []),
 ]

@@ -1,3 +1,4 @@
+import base64
 import io
 import json
 import uuid
@@ -5,10 +6,29 @@ import uuid
 import fastavro
 import pytest
 
-from blackbox.stages import EVENT, STDOUT, assert_each_once, events, from_rows, from_topic, ids, send_events, stored, to_files, to_topic
+from blackbox.stages import (
+    EVENT,
+    STDOUT,
+    assert_each_once,
+    events,
+    from_rows,
+    from_topic,
+    ids,
+    send_events,
+    stored,
+    to_files,
+    to_iggy,
+    to_topic,
+)
 
-LAYOUT = {"type": "record", "name": "row", "fields": [
-    {"name": "id", "type": {"type": "long", "len": 4}}, {"name": "text", "type": {"type": "string", "len": 4}}]}
+LAYOUT = {
+    "type": "record",
+    "name": "row",
+    "fields": [
+        {"name": "id", "type": {"type": "long", "len": 4}},
+        {"name": "text", "type": {"type": "string", "len": 4}},
+    ],
+}
 # Ids from 128 on do not fit.
 NARROW = [{"sql": "SELECT CAST(id AS TINYINT) AS id FROM input"}]
 
@@ -26,15 +46,23 @@ def dead_letter(sinks):
 def from_lines(folder, content, **options):
     (folder / "in.txt").write_bytes(content)
     (folder / "layout.avsc").write_text(json.dumps(LAYOUT))
-    return {"source": {"file": {"path": "in.txt"}}, "decode": {"fixed_width": {"layout": "layout.avsc", **options}}}
+    return {
+        "source": {"file": {"path": "in.txt"}},
+        "decode": {"fixed_width": {"layout": "layout.avsc", **options}},
+    }
 
 
-def test_a_decoder_a_transform_and_a_sink_each_leave_a_letter(cofferdam, kafka, registry, serdes, clickhouse, letters):
+def test_a_decoder_a_transform_and_a_sink_each_leave_a_letter(
+    cofferdam, kafka, registry, serdes, clickhouse, letters
+):
     topic = kafka.create()
     clickhouse.sql("CREATE TABLE narrow (id UInt8) ENGINE = MergeTree ORDER BY id")
     values = serdes.encode(topic.name, EVENT, events([1, 70_000, 300, 2]))
     values.insert(1, b"\xff not Avro")
-    topic.send({"value": value, "key": f"k{n}", "headers": [("h", b"\x00"), ("none", None)], "timestamp": 10**12 + n} for n, value in enumerate(values))
+    topic.send(
+        {"value": value, "key": f"k{n}", "headers": [("h", b"\x00"), ("none", None)], "timestamp": 10**12 + n}
+        for n, value in enumerate(values)
+    )
     pipeline = {
         **from_topic(topic, registry),
         "transform": [{"sql": "SELECT CAST(id AS SMALLINT) AS id FROM input"}],
@@ -46,13 +74,25 @@ def test_a_decoder_a_transform_and_a_sink_each_leave_a_letter(cofferdam, kafka, 
 
     assert ids(clickhouse.rows("SELECT toInt32(id) AS id FROM narrow")) == [1, 2]
     found = sorted(stored(letters), key=lambda letter: letter["offset"])
-    assert [(letter["offset"], letter["value"], letter["key"]) for letter in found] == [(n, values[n], b"k%d" % n) for n in (1, 2, 3)]
-    assert [letter["stage"] for letter in found] == ["decoder `avro`", "transform `sql`", "sink `table` (`clickhouse`)"]
+    assert [(letter["offset"], letter["value"], letter["key"]) for letter in found] == [
+        (n, values[n], b"k%d" % n) for n in (1, 2, 3)
+    ]
+    assert [letter["stage"] for letter in found] == [
+        "decoder `avro`",
+        "transform `sql`",
+        "sink `table` (`clickhouse`)",
+    ]
     assert [letter["column"] for letter in found] == [None, "id", "id"]
-    assert "70000" in found[1]["reason"] and "300" in found[2]["reason"]
+    assert "70000" in found[1]["reason"]
+    assert "300" in found[2]["reason"]
     assert json.loads(found[2]["row"]) == {"id": 300}
     for letter in found:
-        assert (letter["version"], letter["pipeline"], letter["topic"], letter["partition"]) == (1, "test", topic.name, 0)
+        assert (letter["version"], letter["pipeline"], letter["topic"], letter["partition"]) == (
+            1,
+            "test",
+            topic.name,
+            0,
+        )
         assert letter["headers"] == {"h": b"\x00", "none": None}
         assert round(letter["timestamp"].timestamp() * 1000) == 10**12 + letter["offset"]
     assert topic.committed(topic.name) == [5]
@@ -67,7 +107,9 @@ def test_one_row_in_a_thousand_goes_to_a_table_of_letters(cofferdam, tmp_path, c
     cofferdam.run({**from_rows(tmp_path, EVENT, rows, "deflate"), "sinks": {"table": table}})
 
     assert clickhouse.count("t") == 999
-    (letter,) = clickhouse.rows("SELECT hex(value) AS hex, toInt32(offset) AS record, file, column FROM letters")
+    (letter,) = clickhouse.rows(
+        "SELECT hex(value) AS hex, toInt32(offset) AS record, file, column FROM letters"
+    )
     assert fastavro.schemaless_reader(io.BytesIO(bytes.fromhex(letter.pop("hex"))), EVENT) == rows[500]
     assert letter == {"record": 500, "file": "input.avro", "column": "id"}
 
@@ -84,12 +126,17 @@ def test_a_topic_of_letters_gets_the_message_itself(cofferdam, kafka, registry):
     headers = dict(message.headers())
     assert (message.value(), message.key(), headers["trace"]) == (b"junk", b"k", b"7")
     assert (headers["cofferdam.topic"], headers["cofferdam.offset"]) == (topic.name.encode(), b"0")
-    assert headers["cofferdam.stage"] == b"decoder `avro`" and headers["cofferdam.reason"]
+    assert headers["cofferdam.stage"] == b"decoder `avro`"
+    assert headers["cofferdam.reason"]
 
 
 @pytest.mark.parametrize(
     ("encoding", "ending", "options"),
-    [("utf-8", "\r\n", {}), ("utf-16-le", "\n", {"encoding": "utf-16le"}), ("utf-8", "", {"records": "fixed"})],
+    [
+        ("utf-8", "\r\n", {}),
+        ("utf-16-le", "\n", {"encoding": "utf-16le"}),
+        ("utf-8", "", {"records": "fixed"}),
+    ],
     ids=["lines", "utf-16", "fixed"],
 )
 def test_a_letter_from_a_file_holds_its_record(cofferdam, tmp_path, letters, encoding, ending, options):
@@ -105,7 +152,9 @@ def test_a_letter_from_a_file_holds_its_record(cofferdam, tmp_path, letters, enc
     assert len(run.rows) == 2995
 
 
-def test_no_position_passes_a_letter_that_is_not_durable(cofferdam, kafka, registry, serdes, clickhouse, lake):
+def test_no_position_passes_a_letter_that_is_not_durable(
+    cofferdam, kafka, registry, serdes, clickhouse, lake
+):
     topic = kafka.create()
     pipeline = {
         **from_topic(topic, registry),
@@ -126,6 +175,35 @@ def test_no_position_passes_a_letter_that_is_not_durable(cofferdam, kafka, regis
 
     assert ids(stored(lake)) == [0, 1]
     assert clickhouse.count("letters") == 1
+
+
+def test_iggy_takes_the_letter_of_a_message_that_it_could_not_hold(cofferdam, kafka, registry, iggy):
+    topic, target = kafka.create(), iggy.create(1)
+    topic.send([{"value": b"", "key": b"k", "headers": [("long", b"x" * 999)]}])
+
+    cofferdam.run(
+        {**from_topic(topic, registry), "sinks": STDOUT, **dead_letter(to_iggy(iggy, target))}, "--until-end"
+    )
+
+    (letter,) = [json.loads(message.value) for message in target.read()]
+    parts = [base64.b64decode(part) for part in (letter["value"], letter["key"], letter["headers"]["long"])]
+    assert parts == [b"", b"k", b"x" * 999]
+
+
+def test_the_originals_that_a_write_keeps_count_as_its_bytes(
+    cofferdam, kafka, registry, serdes, clickhouse, letters
+):
+    topic = kafka.create()
+    send_events(topic, serdes, range(400), text_length=20_000)
+    sinks = {
+        "table": {**clickhouse.sink("t", create_table=True), "batch": {"max_bytes": "1MB", "max_wait": "1h"}}
+    }
+    pipeline = {**from_topic(topic, registry), "transform": [{"sql": "SELECT id FROM input"}], "sinks": sinks}
+
+    cofferdam.run({**pipeline, **dead_letter(to_files(letters))}, "--until-end")
+
+    assert clickhouse.count("t") == 400
+    assert len(clickhouse.inserts) >= 6
 
 
 def test_an_outage_makes_no_letter(cofferdam, kafka, registry, serdes, clickhouse, letters):
@@ -154,9 +232,20 @@ def test_a_letter_that_its_sink_rejects_stops_the_run(cofferdam, kafka, registry
     assert topic.committed(topic.name) == [0]
 
 
+def test_a_transform_cannot_drop_a_letter(cofferdam, tmp_path, letters):
+    sink = {**to_files(letters)["lake"], "transform": [{"sql": "SELECT * FROM input WHERE line > 1"}]}
+    pipeline = {**from_lines(tmp_path, b"oopsoops\n" * 3), "sinks": STDOUT, **dead_letter({"": sink})}
+    cofferdam.run(pipeline, status=1).says("must take every one")
+
+
 def test_letters_of_several_runs_share_a_folder(cofferdam, kafka, registry, serdes, letters):
     topic = kafka.create(2)
-    pipeline = {**from_topic(topic, registry), "transform": NARROW, "sinks": STDOUT, **dead_letter(to_files(letters))}
+    pipeline = {
+        **from_topic(topic, registry),
+        "transform": NARROW,
+        "sinks": STDOUT,
+        **dead_letter(to_files(letters)),
+    }
     for first in (100, 1000):
         send_events(topic, serdes, range(first, first + 100))
         cofferdam.run(pipeline, "--until-end")
@@ -173,7 +262,9 @@ def test_letters_of_several_runs_share_a_folder(cofferdam, kafka, registry, serd
 def test_max_error_rate(cofferdam, tmp_path, rate, good, bad, status):
     source = from_lines(tmp_path, b"0001good\n" * good + b"oopsoops\n" * bad)
 
-    run = cofferdam.run({**source, "sinks": STDOUT, "on_error": "skip", "max_error_rate": rate}, status=status)
+    run = cofferdam.run(
+        {**source, "sinks": STDOUT, "on_error": "skip", "max_error_rate": rate}, status=status
+    )
 
     assert ("max_error_rate" in run.stderr) == bool(status)
 

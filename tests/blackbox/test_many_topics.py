@@ -5,7 +5,18 @@ import uuid
 
 import pytest
 
-from blackbox.stages import EVENT, QUICK_SESSIONS, STDOUT, assert_each_once, events, from_rows, ids, send_events, stored, to_files
+from blackbox.stages import (
+    EVENT,
+    QUICK_SESSIONS,
+    STDOUT,
+    assert_each_once,
+    events,
+    from_rows,
+    ids,
+    send_events,
+    stored,
+    to_files,
+)
 
 TABLE = "CREATE TABLE {} (id Int64, text String) ENGINE = MergeTree ORDER BY id"
 
@@ -15,7 +26,12 @@ class Family:
 
     def __init__(self, kafka, registry):
         self.kafka, self.group = kafka, f"pg{uuid.uuid4().hex[:8]}"
-        source = {"brokers": kafka.address, "topic_pattern": self.group + r"\.public\.(?<t>.*)", "group": self.group, "properties": QUICK_SESSIONS}
+        source = {
+            "brokers": kafka.address,
+            "topic_pattern": self.group + r"\.public\.(?<t>.*)",
+            "group": self.group,
+            "properties": QUICK_SESSIONS,
+        }
         self.source = {"source": {"kafka": source}, "decode": {"avro": {"registry": registry.url}}}
 
     def create(self, name):
@@ -98,7 +114,70 @@ def test_until_end_finishes_the_other_topics_and_then_fails(cofferdam, family, s
 
     cofferdam.run({**family.source, "sinks": tables(clickhouse)}, "--until-end", status=1).says(bad.name)
 
-    assert (clickhouse.count("good"), good.committed(family.group), bad.committed(family.group)) == (2000, [2000], [0])
+    assert (clickhouse.count("good"), good.committed(family.group), bad.committed(family.group)) == (
+        2000,
+        [2000],
+        [0],
+    )
+
+
+def test_a_paused_topic_holds_up_neither_a_stop_nor_the_sources_error(
+    cofferdam, family, serdes, clickhouse, lake
+):
+    good, bad = family.create("good"), family.create("bad")
+    clickhouse.sql(TABLE.format("good"))
+    clickhouse.sql(TABLE.format("bad").replace(", text String", ""))
+    send_events(bad, serdes, range(2000), text_length=5000)
+    send_events(good, serdes, range(10_000, 10_010))
+    pipeline = {**family.source, "sinks": {**tables(clickhouse), **to_files(lake)}}
+    pipeline["sinks"]["tables"]["batch"]["max_rows"] = 50
+
+    run = cofferdam.start(pipeline)
+    run.until(lambda: "is paused" in run.stderr and clickhouse.count("good") == 10, "the pause", 0.2)
+    run.stop()
+    assert (good.committed(family.group), bad.committed(family.group)) == ([10], [0])
+
+    family.source["source"]["kafka"]["topics"] = [good.name]
+    run = cofferdam.start(pipeline)
+    run.until(lambda: "is paused" in run.stderr, "the pause")
+    good.delete()
+    good.create()
+    run.exits(1).says("created again")
+
+
+def test_a_write_that_was_stored_in_part_is_not_repeated(cofferdam, family, serdes, clickhouse):
+    good, bad = family.create("good"), family.create("bad")
+    for name in ("good", "bad"):
+        clickhouse.sql(TABLE.format(name))
+    clickhouse.sql(
+        "CREATE MATERIALIZED VIEW v ENGINE = MergeTree ORDER BY n AS SELECT toInt64(text) n FROM bad"
+    )
+    send_events(bad, serdes, range(10))
+    run = cofferdam.start({**family.source, "sinks": tables(clickhouse), "retry": {"max_wait": "20ms"}})
+    run.until(lambda: "paused" in run.stderr, "the pause")
+
+    send_events(good, serdes, range(5))
+    run.until(lambda: good.committed(family.group) == [5], "the healthy topic", 0.2)
+
+    run.stop().says("until the next run")
+    assert clickhouse.count("bad") <= 10
+    assert bad.committed(family.group) == [0]
+
+
+def test_start_latest_reads_all_of_a_topic_that_returns(cofferdam, family, serdes):
+    topic = family.create("t")
+    send_events(topic, serdes, range(5))
+    family.source["source"]["kafka"]["start"] = "latest"
+    run = cofferdam.start({**family.source, "sinks": STDOUT})
+    run.until(lambda: topic.committed(family.group) == [5], "the start", 0.2)
+
+    topic.delete()
+    run.until(lambda: "was deleted" in run.stderr, "the deletion")
+    topic.create()
+    send_events(topic, serdes, range(100, 110))
+
+    run.until(lambda: run.rows[-1:] == events([109]), "the last row")
+    assert run.stop().rows == events(range(100, 110))
 
 
 def test_check_connect_names_each_topic_and_changes_nothing(cofferdam, family, clickhouse, tmp_path):
@@ -106,15 +185,20 @@ def test_check_connect_names_each_topic_and_changes_nothing(cofferdam, family, c
     clickhouse.sql(TABLE.format("a"))
 
     def check(**options):
-        (tmp_path / "p.yaml").write_text(json.dumps({**family.source, "sinks": tables(clickhouse, **options)}))
+        (tmp_path / "p.yaml").write_text(
+            json.dumps({**family.source, "sinks": tables(clickhouse, **options)})
+        )
         return cofferdam.spawn("check", "p.yaml", "--connect")
 
     check().exits(2).says(topics[1].name)
     printed = check(create_table=True).exits(0).stdout
 
     assert all(topic.name in printed for topic in topics)
-    assert clickhouse.tables() == ["a"] and not (tmp_path / ".cofferdam").exists()
-    assert family.group not in [group.group_id for group in family.kafka.admin.list_consumer_groups().result().valid]
+    assert clickhouse.tables() == ["a"]
+    assert not (tmp_path / ".cofferdam").exists()
+    assert family.group not in [
+        group.group_id for group in family.kafka.admin.list_consumer_groups().result().valid
+    ]
 
 
 def test_a_run_is_refused_if_no_table_can_be_used(cofferdam, family, clickhouse):
@@ -138,17 +222,23 @@ def test_each_folder_of_a_templated_url_keeps_its_own_positions(cofferdam, famil
 
 def test_a_topics_name_cannot_lead_out_of_the_folder(cofferdam, family, lake):
     family.create("..")
-    cofferdam.run({**family.source, "sinks": to_files(lake / "{t}")}, "--until-end", status=2).says("part of a path")
+    cofferdam.run({**family.source, "sinks": to_files(lake / "{t}")}, "--until-end", status=2).says(
+        "part of a path"
+    )
 
 
 def test_a_pattern_that_matches_the_output_is_refused(cofferdam, family):
     topic = family.create("a")
     sink = {"kafka": {"brokers": family.kafka.address, "topic": "{_topic}.copy"}, "encode": {"json": {}}}
-    cofferdam.run({**family.source, "sinks": {"copy": sink}}, status=2).says(f"{topic.name}.copy", "round without end")
+    cofferdam.run({**family.source, "sinks": {"copy": sink}}, status=2).says(
+        f"{topic.name}.copy", "round without end"
+    )
 
 
 def test_wrong_templates_are_refused(cofferdam, family, tmp_path):
     cofferdam.run({**family.source, "sinks": to_files("out/{tt}")}, status=2).says("did you mean `t`")
-    cofferdam.run({**from_rows(tmp_path, EVENT, []), "sinks": to_files("out/{_topic}")}, status=2).says("has no topics")
+    cofferdam.run({**from_rows(tmp_path, EVENT, []), "sinks": to_files("out/{_topic}")}, status=2).says(
+        "has no topics"
+    )
     family.source["source"]["kafka"]["topic_pattern"] = "a)|(b"
     cofferdam.run({**family.source, "sinks": STDOUT}, status=2).says("not a regular expression")

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use cofferdam_data::{Batch, Block, Kind, Payload, Reject, Shape};
 use tokio::sync::{mpsc, oneshot};
+use tokio_util::sync::CancellationToken;
 
 use super::{Provenance, Rejections, SinkTally, Span, Ticket};
 use crate::Result;
@@ -80,11 +81,18 @@ pub struct Inbox<P> {
     next: Option<Awaited<P>>,
     pub tally: Arc<SinkTally>,
     pub rejections: Rejections,
+    /// Cancelled once the source reads no more.
+    pub stop: CancellationToken,
 }
 
 impl<P> Inbox<P> {
-    pub fn new(places: mpsc::Receiver<Awaited<P>>, tally: Arc<SinkTally>, rejections: Rejections) -> Self {
-        Self { places, next: None, tally, rejections }
+    pub fn new(
+        places: mpsc::Receiver<Awaited<P>>,
+        tally: Arc<SinkTally>,
+        rejections: Rejections,
+        stop: CancellationToken,
+    ) -> Self {
+        Self { places, next: None, tally, rejections, stop }
     }
 
     /// Safe to cancel. A place that is never filled ends the mail, so nothing can pass a failed span.

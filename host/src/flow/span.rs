@@ -30,6 +30,17 @@ pub enum Originals {
     Chunk(Arc<Decoder>, Chunk, Bytes),
 }
 
+impl Originals {
+    /// However few of its records a sink is given, holding a span holds this much.
+    pub fn size(&self) -> usize {
+        match self {
+            Self::NotKept => 0,
+            Self::Messages(batch) => batch.payload.size(),
+            Self::Chunk(_, _, bytes) => bytes.len(),
+        }
+    }
+}
+
 /// Where the records that a batch's origins point to came from.
 #[derive(Clone, Copy)]
 pub struct Provenance<'a> {

@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use cofferdam_data::{Batch, Payload, Shape};
 use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
 
 use super::destination::Destination;
 use super::lanes::Lanes;
@@ -27,7 +28,7 @@ impl DeadLetters {
 
     /// Runs until the letterbox is closed.
     pub async fn deliver(self: Arc<Self>, posts: mpsc::Receiver<Post>) -> Result<()> {
-        let (lanes, mut sinks) = Lanes::new(QUEUE_DEPTH);
+        let (lanes, mut sinks) = Lanes::new(QUEUE_DEPTH, CancellationToken::new());
         self.destination.fixed().map(|outlet| lanes.to(outlet, false));
         tokio::try_join!(self.forward(posts, lanes), sinks.finish()).map(drop)
     }

@@ -100,7 +100,7 @@ impl Destination {
         }
         let attempt = || async {
             self.expand(topic).await.map_err(|error| match self.workshop.until_end {
-                true => Error::At { place: format!("topic {topic}"), source: Box::new(error) },
+                true => error.in_topic(topic),
                 false => Error::Outage(format!("topic {topic} is paused: {error}")),
             })
         };

@@ -6,7 +6,6 @@ use std::time::Instant;
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use tokio::sync::mpsc;
-use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::build::Stages;
@@ -14,12 +13,12 @@ use super::lanes::{Lanes, Task};
 use super::route::Lane;
 use crate::flow::{Branch, Item};
 use crate::sandbox::Decoder;
+use crate::spec::SinkKind;
 use crate::{Error, Result};
 
 pub struct Dispatcher<'a> {
     pub stages: &'a Arc<Stages>,
     pub lanes: &'a Lanes,
-    pub stop: &'a CancellationToken,
 }
 
 /// Where one branch's units go.
@@ -68,8 +67,10 @@ impl Dispatcher<'_> {
         let (stages, mut lanes, mut decoder) = (self.stages, Vec::new(), self.stages.decoder.clone());
         if let Some(topic) = topic {
             for sink in stages.sinks.iter().filter(|sink| sink.spec.is_templated()) {
-                match self.stop.run_until_cancelled(sink.for_topic(topic)).await {
-                    Some(Ok(outlet)) => lanes.push(self.lanes.to(&outlet, true)),
+                match self.lanes.stop.run_until_cancelled(sink.for_topic(topic)).await {
+                    Some(Ok(outlet)) => {
+                        lanes.push(self.lanes.to(&outlet, matches!(sink.spec.kind, SinkKind::Guest(_))))
+                    }
                     Some(Err(error @ Error::At { .. })) => {
                         self.lanes.set_aside.add(error);
                         return Ok(None);

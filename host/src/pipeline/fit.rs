@@ -146,8 +146,7 @@ impl Stages {
         for sink in self.templates().collect::<Vec<_>>() {
             for topic in topics {
                 let stage = format!("{} of topic {topic}", sink.label());
-                let (_, payload) =
-                    sink.expand(topic).await.map_err(|error| error.at(format!("topic {topic}")))?;
+                let (_, payload) = sink.expand(topic).await.map_err(|error| error.in_topic(topic))?;
                 types.push(StageType { stage, payload });
             }
         }

@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use cofferdam_data::{Batch, Kind, Payload, Receipt, Reject, Shape, SourceRange};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
+use tokio_util::sync::CancellationToken;
 
 use crate::flow::{
     Blamed, Delivery, Inbox, Mail, Packed, Provenance, Rejections, Sink, SinkTally, Span, Ticket,
@@ -41,6 +42,8 @@ struct Write {
     parts: Vec<Part>,
     rows: usize,
     bytes: usize,
+    /// Of the originals that its spans keep for dead letters.
+    kept_bytes: usize,
     due: Option<Instant>,
 }
 
@@ -82,7 +85,12 @@ impl BatchingSink {
         if writes.len() >= self.guest.max_in_flight {
             writes.join_next().await.transpose()?.transpose()?;
         }
-        writes.spawn(self.clone().write(write.parts, inbox.tally.clone(), inbox.rejections.clone()));
+        writes.spawn(self.clone().write(
+            write.parts,
+            inbox.tally.clone(),
+            inbox.rejections.clone(),
+            inbox.stop.clone(),
+        ));
         Ok(())
     }
 
@@ -91,9 +99,9 @@ impl BatchingSink {
         parts: Vec<Part>,
         tally: Arc<SinkTally>,
         rejections: Rejections,
+        stop: CancellationToken,
     ) -> Result<()> {
-        let (ranges, token) = (ranges(&parts), format!("{:032x}", fastrand::u128(..)));
-        let receipt = self.retry.run(|| self.try_write(&parts, &ranges, &token)).await.map_err(|error| {
+        let receipt = self.outlast_refusals(&parts, &stop).await.map_err(|error| {
             let more = if parts.len() > 1 { " and later records" } else { "" };
             error.at(parts[0].span.place_of(&parts[0].batch.origins) + more)
         })?;
@@ -114,18 +122,37 @@ impl BatchingSink {
         Ok(())
     }
 
-    async fn try_write(&self, parts: &[Part], ranges: &[SourceRange], token: &str) -> Result<Receipt> {
+    /// A table may take days to be mended, so a run that is stopping does not wait for that.
+    async fn outlast_refusals(&self, parts: &[Part], stop: &CancellationToken) -> Result<Receipt> {
+        let (ranges, token) = (ranges(parts), format!("{:032x}", fastrand::u128(..)));
         let payloads: Vec<&Payload> = parts.iter().map(|part| &part.batch.payload).collect();
-        let write = async {
+        let write = || async {
             for payload in &payloads {
                 self.guest.plan(&payload.shape()).await?;
             }
-            self.guest.write(ranges, token, &payloads).await
+            self.guest.write(&ranges, &token, &payloads).await
         };
-        write.await.map_err(|error| match self.on_refusal == OnRefusal::Pause && error.is_refused_write() {
-            true => Error::Outage(format!("topic {} is paused: {error}", ranges[0].source)),
-            false => error,
-        })
+        let mut backoff = self.retry.backoff();
+        loop {
+            match self.retry.run(write).await {
+                // Each further attempt could store some of the rows once more.
+                Err(error @ Error::Unfinished(_)) if self.on_refusal == OnRefusal::Pause => {
+                    let pause = Error::Outage(format!(
+                        "topic {} is paused until the next run: {error}",
+                        ranges[0].source
+                    ));
+                    tracing::error!("{pause}");
+                    backoff.check(&pause)?;
+                    stop.cancelled().await;
+                    return Err(error);
+                }
+                Err(error) if self.on_refusal == OnRefusal::Pause && error.is_refused_write() => {
+                    let pause = Error::Outage(format!("topic {} is paused: {error}", ranges[0].source));
+                    stop.run_until_cancelled(backoff.wait(pause)).await.ok_or(error)??;
+                }
+                outcome => return outcome,
+            }
+        }
     }
 
     async fn gather(self: &Arc<Self>, inbox: &mut Inbox<Arc<Batch>>, writes: &mut Writes) -> Result<()> {
@@ -149,8 +176,11 @@ impl BatchingSink {
                     write.rows += batch.origins.len();
                     write.bytes += batch.payload.size();
                     write.due.get_or_insert_with(|| Instant::now() + self.max_wait);
+                    if write.parts.last().is_none_or(|last| !Arc::ptr_eq(&last.span, &span)) {
+                        write.kept_bytes += span.originals.size();
+                    }
                     write.parts.push(Part { batch, span: span.clone(), ticket: ticket.clone() });
-                    if write.rows >= self.max_rows || write.bytes >= self.max_bytes {
+                    if write.rows >= self.max_rows || write.bytes.max(write.kept_bytes) >= self.max_bytes {
                         self.launch(&mut write, writes, inbox).await?;
                     }
                 }

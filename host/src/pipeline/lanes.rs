@@ -6,6 +6,7 @@ use futures::StreamExt;
 use futures::stream::FuturesUnordered;
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
+use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::route::{Lane, Outlet};
@@ -23,6 +24,8 @@ pub struct Lanes {
     /// `None` once no more sinks will start.
     tasks: Mutex<Option<mpsc::UnboundedSender<Task<()>>>>,
     pub set_aside: SetAside,
+    /// Cancelled once the source reads no more.
+    pub stop: CancellationToken,
 }
 
 /// The failures that end only their own topics, and the run once the others are done.
@@ -31,7 +34,7 @@ pub struct SetAside(Arc<Mutex<Vec<Error>>>);
 
 impl SetAside {
     pub fn add(&self, error: Error) {
-        tracing::warn!("{error} (going on with the other topics)");
+        tracing::warn!("{error} (the next run reads these records again)");
         self.0.lock().push(error);
     }
 
@@ -46,13 +49,14 @@ pub struct SinkTasks {
 }
 
 impl Lanes {
-    pub fn new(depth: usize) -> (Self, SinkTasks) {
+    pub fn new(depth: usize, stop: CancellationToken) -> (Self, SinkTasks) {
         let (tasks, arriving) = mpsc::unbounded_channel();
         let lanes = Self {
             depth,
             started: Mutex::default(),
             tasks: Mutex::new(Some(tasks)),
             set_aside: SetAside::default(),
+            stop,
         };
         (lanes, SinkTasks { arriving, running: FuturesUnordered::new() })
     }
@@ -63,7 +67,8 @@ impl Lanes {
         if let Some((_, lane)) = started.iter().find(|(known, _)| Arc::ptr_eq(known, outlet)) {
             return lane.clone();
         }
-        let ((lane, delivering), set_aside) = (outlet.clone().start(self.depth), self.set_aside.clone());
+        let ((lane, delivering), set_aside) =
+            (outlet.clone().start(self.depth, self.stop.clone()), self.set_aside.clone());
         let task = tokio::spawn(async move {
             match delivering.await {
                 Err(error) if isolated && error.is_refused_write() => set_aside.add(error),

@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use cofferdam_data::{Batch, Messages};
 use futures::future::BoxFuture;
 use tokio::sync::{mpsc, oneshot};
+use tokio_util::sync::CancellationToken;
 
 use super::fit::{Fitting, Known};
 use super::steps::Steps;
@@ -27,7 +28,11 @@ pub trait Outlet: Send + Sync {
     async fn fit(&self, fitting: &Fitting, input: &Known) -> Result<String>;
 
     /// Gives the sink's queue, in which `depth` spans can wait, and its task.
-    fn start(self: Arc<Self>, depth: usize) -> (Arc<dyn Lane>, BoxFuture<'static, Result<()>>);
+    fn start(
+        self: Arc<Self>,
+        depth: usize,
+        stop: CancellationToken,
+    ) -> (Arc<dyn Lane>, BoxFuture<'static, Result<()>>);
 }
 
 #[async_trait]
@@ -90,9 +95,13 @@ impl<S: Sink> Outlet for Route<S> {
         })
     }
 
-    fn start(self: Arc<Self>, depth: usize) -> (Arc<dyn Lane>, BoxFuture<'static, Result<()>>) {
+    fn start(
+        self: Arc<Self>,
+        depth: usize,
+        stop: CancellationToken,
+    ) -> (Arc<dyn Lane>, BoxFuture<'static, Result<()>>) {
         let (places, queue) = mpsc::channel(depth);
-        let inbox = Inbox::new(queue, self.approach.tally.clone(), self.approach.rejections.clone());
+        let inbox = Inbox::new(queue, self.approach.tally.clone(), self.approach.rejections.clone(), stop);
         let delivering = self.sink.clone().deliver(inbox);
         (Arc::new(OpenLane { route: self, places }), delivering)
     }

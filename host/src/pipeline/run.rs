@@ -68,7 +68,7 @@ impl Pipeline {
         let stop = control.stop.child_token();
         let (feed, branches) = Feed::new(stop.clone(), self.stages.is_per_topic());
         let mut reading = AbortOnDropHandle::new(tokio::spawn(self.opened.source.clone().read(feed)));
-        let (lanes, mut sinks) = Lanes::new(2 * self.stages.threads + 2);
+        let (lanes, mut sinks) = Lanes::new(2 * self.stages.threads + 2, stop.clone());
         let mut couriers: JoinSet<Result<()>> = self
             .stages
             .dead_letters
@@ -77,11 +77,30 @@ impl Pipeline {
             .collect();
 
         let flow = async {
-            if !(Dispatcher { stages: &self.stages, lanes: &lanes, stop: &stop }).run(branches).await? {
-                lanes.signal(Some(Ending::Failed)).await;
-                return Ok(Ending::Failed);
-            }
-            let ending = if (&mut reading).await?? { Ending::Complete } else { Ending::Stopped };
+            let dispatch = async {
+                let sinks_lasted = Dispatcher { stages: &self.stages, lanes: &lanes }.run(branches).await?;
+                if !sinks_lasted {
+                    stop.cancel();
+                }
+                Ok(sinks_lasted)
+            };
+            // What was read before a source failed is delivered first, unless a paused topic could hold that up.
+            let read = async {
+                match (&mut reading).await? {
+                    Err(error) if self.stages.is_per_topic() => Err(error),
+                    outcome => Ok(outcome),
+                }
+            };
+            let ending = match tokio::try_join!(dispatch, read)? {
+                (false, _) => Ending::Failed,
+                (true, complete) => {
+                    if complete? {
+                        Ending::Complete
+                    } else {
+                        Ending::Stopped
+                    }
+                }
+            };
             lanes.signal(Some(ending)).await;
             Ok(ending)
         };
@@ -98,7 +117,8 @@ impl Pipeline {
         };
 
         stop.cancel();
-        outcome = outcome.and_then(|complete| lanes.set_aside.check().map(|()| complete));
+        outcome = outcome
+            .and_then(|complete| if complete { lanes.set_aside.check().map(|()| true) } else { Ok(false) });
         drop(lanes);
         let wind_down = async {
             while let Some(ended) = sinks.next().await {

@@ -6,7 +6,7 @@ use cofferdam_data::{Batch, Outcome, Reject};
 use futures::future::BoxFuture;
 
 use crate::error::Fault;
-use crate::flow::{Blamed, Counter, Provenance, Rejections, Ticket};
+use crate::flow::{Blamed, Counter, Policy, Provenance, Rejections, Ticket};
 use crate::retry::Retry;
 use crate::sandbox::{Decoder, Expressions, Stage, Transform};
 use crate::{Error, Result};
@@ -71,6 +71,11 @@ impl Steps<'_> {
                 Ok(outcome) => outcome,
                 Err(error) => return Err(self.locate(step, &input, error).await),
             };
+            if matches!(self.rejections.policy, Policy::LastResort) && !outcome.skipped.is_empty() {
+                return Err(step
+                    .stage()
+                    .refusal("this left out a dead letter, and its sink must take every one".into()));
+            }
             self.filtered.add(outcome.skipped.len());
             self.reject(step.stage(), &input, outcome.rejects).await?;
             for mut batch in outcome.batches {

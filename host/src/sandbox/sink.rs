@@ -8,7 +8,7 @@ use super::bindings::sink::{Guest, Range};
 use super::instance::{Instance, call};
 use super::stage::{Plans, Pool};
 use super::{Stage, convert};
-use crate::Result;
+use crate::{Error, Result};
 
 pub struct GuestSink {
     pub stage: Arc<Stage>,
@@ -65,7 +65,9 @@ impl GuestSink {
             let mut columns = Vec::new();
             stage.settle(call!(guest, call_push(stage.lower_payload(payload, &mut columns)?)))?;
         }
-        let receipt = stage.settle(call!(guest, call_finish()))?;
+        let receipt = stage.settle(call!(guest, call_finish())).map_err(|error| {
+            if error.is_refused_write() { Error::Unfinished(Box::new(error)) } else { error }
+        })?;
         let (written, rejects) = (receipt.written, convert::lift_rejects(receipt.rejects));
         let pushed = payloads.iter().map(|payload| payload.len()).sum();
         Reject::check_account(&rejects, written, pushed).map_err(|fault| stage.breach(fault))?;

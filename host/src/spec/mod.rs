@@ -31,7 +31,7 @@ pub use scalar::Secret;
 pub use sink::{BatchSpec, SinkKind, SinkSpec};
 pub use source::{FileSpec, Framing, SourceSpec};
 pub use stage::StageSpec;
-pub use topics::{MAX_TOPICS, TopicPattern};
+pub use topics::MAX_TOPICS;
 
 use self::diagnostic::Document;
 use self::topics::Placeholders;

@@ -63,6 +63,7 @@ pub(super) fn separate_dead_letters(
     }
     letters.extend(sinks.extract_if(.., |sink| named.contains(&sink.name)));
     for sink in &mut letters {
+        let json = sink.json_encoder();
         let fault = match sink {
             _ if sinks.is_empty() => "is the only sink; give another for the good records",
             SinkSpec { on_error: Some(_), .. } => {
@@ -72,6 +73,11 @@ pub(super) fn separate_dead_letters(
             SinkSpec { kind: SinkKind::Files { .. }, .. } => "cannot be `files`; use `object_store`",
             SinkSpec { kind: SinkKind::ObjectStore { .. }, batch, .. } => {
                 batch.max_wait.get_or_insert(LETTERS_MAX_WAIT);
+                continue;
+            }
+            // Iggy takes no empty message, no key and only short headers, so a letter must be the value.
+            SinkSpec { kind: SinkKind::Iggy { encode, .. }, .. } => {
+                encode.get_or_insert(json);
                 continue;
             }
             _ => continue,

@@ -160,10 +160,9 @@ impl SinkSpec {
         }
     }
 
-    /// Whether it is a log that is given messages as they are.
+    /// Whether, as a sink of dead letters, it is given the rejected messages themselves.
     pub fn passes_messages(&self) -> bool {
-        self.transform.is_empty()
-            && matches!(self.kind, SinkKind::Kafka { encode: None, .. } | SinkKind::Iggy { encode: None, .. })
+        self.transform.is_empty() && matches!(self.kind, SinkKind::Kafka { encode: None, .. })
     }
 
     pub fn destination(&self) -> String {

@@ -4,6 +4,7 @@
 mod choose;
 mod cut;
 mod dictionary;
+mod json_numbers;
 mod mask;
 mod number;
 mod scalar;

@@ -96,6 +96,8 @@ impl ScalarWriter {
             };
             if self.target == Scalar::Json && !(text.trim_ascii_start().starts_with(b"{") && parses()) {
                 problems.push((row, "is not a JSON object, as it must be for"));
+            } else if self.target == Scalar::Json && !super::json_numbers::all_survive(&text) {
+                problems.push((row, "has a number that would be rounded or retyped in"));
             }
             write_string(out, &text);
         }

@@ -80,10 +80,11 @@ impl KafkaSource {
             entry.as_ref().map(|entry| entry.error()).transpose().map_err(away)?;
             let of_group =
                 entry.filter(|_| !rewinds).and_then(|entry| read_commit(entry.offset(), entry.metadata()));
+            let was_there = self.oldest.get(&keys[number]).is_some_and(|first| first.identity == log.id);
             let group_start = || match &of_group {
                 Some(position) => self.check_against(&log, position),
-                // A partition that was added during the run is new from its first record.
-                None if self.spec.start_at_latest && !rewinds => {
+                // A partition that was added, or created again, during the run is new from its first record.
+                None if self.spec.start_at_latest && !rewinds && was_there => {
                     Ok(self.ends.get(key).map_or(log.oldest, |&end| end.max(log.oldest)))
                 }
                 None => Ok(log.oldest),

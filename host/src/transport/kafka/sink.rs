@@ -26,6 +26,8 @@ use crate::{Error, Result};
 const LINGER_MS: &str = "100";
 const QUEUED_BYTES_A_PARTITION: usize = 2 << 20;
 const QUEUED_BYTES: std::ops::RangeInclusive<usize> = 4 << 20..=32 << 20;
+/// Of the originals that batches in flight keep for dead letters.
+const MAX_KEPT_BYTES: usize = 64 << 20;
 /// Roughly what librdkafka keeps beside each message.
 const MESSAGE_OVERHEAD_BYTES: usize = 128;
 const STALL_CHECK_INTERVAL: Duration = Duration::from_secs(1);
@@ -221,15 +223,19 @@ impl Sink for KafkaSink {
     async fn deliver(self: Arc<Self>, mut inbox: Inbox<Outgoing>) -> Result<()> {
         let producer = self.producer()?;
         let mut turns = (0..producer.partition_count).cycle();
-        let mut in_flight = JoinSet::<Result<usize>>::new();
-        let mut queued = 0;
+        let mut in_flight = JoinSet::<Result<(usize, usize)>>::new();
+        let (mut queued, mut kept) = (0, 0);
         let room = (producer.partition_count as usize * QUEUED_BYTES_A_PARTITION)
             .clamp(*QUEUED_BYTES.start(), *QUEUED_BYTES.end());
         loop {
             let mail = tokio::select! {
                 biased;
-                Some(landed) = in_flight.join_next() => { queued -= landed??; continue }
-                mail = inbox.next(), if queued < room => mail,
+                Some(landed) = in_flight.join_next() => {
+                    let (bytes, originals) = landed??;
+                    (queued, kept) = (queued - bytes, kept - originals);
+                    continue;
+                }
+                mail = inbox.next(), if queued < room && kept < MAX_KEPT_BYTES => mail,
             };
             let Delivery { span, parcels, ticket, .. } = match mail {
                 Mail::Delivery(delivery) => delivery,
@@ -249,12 +255,13 @@ impl Sink for KafkaSink {
                 drop(turn);
                 let bytes = outgoing.messages.parts().map(|(_, part)| part.size()).sum::<usize>()
                     + all.len() * MESSAGE_OVERHEAD_BYTES;
-                queued += bytes;
+                let originals = span.originals.size();
+                (queued, kept) = (queued + bytes, kept + originals);
                 let sent = Sent { outgoing, partition, reply, span: span.clone(), ticket: ticket.clone() };
                 in_flight.spawn(
                     self.clone()
                         .follow(sent, inbox.tally.clone(), inbox.rejections.clone())
-                        .map_ok(move |()| bytes),
+                        .map_ok(move |()| (bytes, originals)),
                 );
             }
             ticket.acknowledge();
