@@ -73,8 +73,8 @@ def test_a_transform_reads_the_metadata_and_star_leaves_it_out(cofferdam, kafka,
         for n, value in enumerate(values)
     )
     first = "SELECT * EXCLUDE (text) FROM input, UNNEST([1, 2]) AS t(copy) WHERE _offset > 0"
-    second = "SELECT *, _topic, _partition, _offset, _key, _timestamp, _headers, _file, _line "
-"FROM input WHERE id = 2"
+    names = "_topic, _partition, _offset, _key, _timestamp, _headers, _file, _line"
+    second = f"SELECT *, {names} FROM input WHERE id = 2"
     pipeline = {
         **from_topic(topic, registry),
         "transform": [{"sql": first}, {"sql": second}],
