@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use parking_lot::{Condvar, Mutex};
 use wasmtime::component::{HasSelf, Linker};
 use wasmtime::{Config, ProfilingStrategy};
 
@@ -12,6 +13,28 @@ use crate::{Error, Result};
 
 /// How often a running guest gives way to other work, and has its deadline checked.
 const TICK: Duration = Duration::from_millis(10);
+/// How often a clock that is at rest looks whether its engine is still there.
+const REST: Duration = Duration::from_secs(5);
+
+/// How many threads are running a guest. With none, the clocks rest, so that an idle pipeline wakes no core.
+static RUNNING: Mutex<usize> = Mutex::new(0);
+static BEGUN: Condvar = Condvar::new();
+
+/// Guest code must run within this, or nothing would interrupt it.
+pub(super) fn on_the_clock<T>(run: impl FnOnce() -> T) -> T {
+    *RUNNING.lock() += 1;
+    BEGUN.notify_all();
+    let outcome = run();
+    *RUNNING.lock() -= 1;
+    outcome
+}
+
+fn rest_while_idle() {
+    let mut running = RUNNING.lock();
+    if *running == 0 {
+        BEGUN.wait_for(&mut running, REST);
+    }
+}
 
 /// Shared by all of a process's pipelines.
 pub struct Engine {
@@ -37,6 +60,7 @@ impl Engine {
         let weak = wasm.weak();
         let tick = move || {
             while let Some(()) = weak.upgrade().map(|engine| engine.increment_epoch()) {
+                rest_while_idle();
                 std::thread::sleep(TICK);
             }
         };

@@ -10,6 +10,7 @@ use rustix::time::{ClockId, clock_gettime};
 use wasmtime::component::InstancePre;
 use wasmtime::{Store, Trap, WasmBacktrace};
 
+use super::engine::on_the_clock;
 use super::state::{Grants, MemoryExhausted, State};
 use crate::error::Fault;
 use crate::terminal::one_line;
@@ -84,7 +85,7 @@ pub async fn within<T>(grants: &Grants, call: impl Future<Output = T>) -> Option
     let (mut call, mut used) = (pin!(call), Duration::ZERO);
     std::future::poll_fn(|context| {
         let before = thread_time();
-        let polled = call.as_mut().poll(context);
+        let polled = on_the_clock(|| call.as_mut().poll(context));
         let took = thread_time().saturating_sub(before);
         grants.usage.nanoseconds.fetch_add(took.as_nanos() as u64, Ordering::Relaxed);
         used += took;
