@@ -76,7 +76,7 @@ impl Files {
         while !bytes.is_empty() {
             let head = BlockHead::read(&mut bytes).map_err(|_| stray())?;
             let block = bytes.split_off(..head.content_bytes + MARKER_BYTES).ok_or_else(stray)?;
-            let records = first..first + head.records as u32;
+            let records = first..first + head.records;
             first = records.end;
             let slots = wanted.partition_point(|&record| record < records.start)
                 ..wanted.partition_point(|&record| record < records.end);
