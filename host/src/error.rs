@@ -22,6 +22,9 @@ pub enum Error {
     /// A service is away, and waiting may mend it.
     #[error("{0}")]
     Outage(String),
+    /// An outage lasted longer than it may.
+    #[error("{0}")]
+    GaveUp(String),
     /// Another writer moved this pipeline's positions, so what is in flight must be read again.
     #[error("{0}")]
     Superseded(String),

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering};
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
@@ -94,6 +94,28 @@ impl Retry {
     }
 }
 
+/// Retries for one service: briefly until it has first answered, and from then on as the pipeline says.
+pub struct Contact {
+    pub retry: Retry,
+    has_answered: AtomicBool,
+}
+
+impl Contact {
+    pub fn new(retry: Retry) -> Self {
+        Self { retry, has_answered: AtomicBool::new(false) }
+    }
+
+    /// A refusal by a service that has served this run before may pass, as when credentials rotate.
+    pub fn refusal(&self, why: String) -> Error {
+        if self.has_answered.load(Ordering::Relaxed) { Error::Outage(why) } else { Error::Refused(why) }
+    }
+
+    pub async fn run<T, F: Future<Output = Result<T>>>(&self, work: impl FnMut() -> F) -> Result<T> {
+        let retry = if self.has_answered.load(Ordering::Relaxed) { &self.retry } else { &Retry::AT_START };
+        retry.run(work).await.inspect(|_| self.has_answered.store(true, Ordering::Relaxed))
+    }
+}
+
 /// The waits of one outage: doubling, with jitter so that instances do not return in step. The outage counts as
 /// current from its first report until this is dropped.
 pub struct Backoff {
@@ -129,7 +151,7 @@ impl Backoff {
         }
         match self.retry.give_up_after {
             Some(limit) if self.began.elapsed() >= limit => {
-                Err(Error::Refused(format!("{outage} (gave up after {})", humantime::format_duration(limit))))
+                Err(Error::GaveUp(format!("{outage} (gave up after {})", humantime::format_duration(limit))))
             }
             _ => Ok(()),
         }

@@ -38,6 +38,18 @@ static NETWORK: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
     Builder::new_multi_thread().worker_threads(1).thread_name("network").enable_all().build()
 });
 
+/// The runtime of the connections' thread.
+pub fn network() -> Reply<&'static Runtime> {
+    NETWORK.as_ref().map_err(|why| Error::fatal(format!("cannot start the network thread: {why}")))
+}
+
+/// Must come before any TLS client is built.
+pub fn install_crypto() {
+    // Fails only where a provider is installed already.
+    #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds with a C compiler alone")]
+    let _ = rustls::crypto::ring::default_provider().install_default();
+}
+
 #[derive(Debug, Default)]
 pub struct Request {
     pub method: String,
@@ -164,9 +176,7 @@ impl Http {
     }
 
     async fn exchange(&self, request: reqwest::Request) -> Reply<Response> {
-        let network = NETWORK
-            .as_ref()
-            .map_err(|why| Error::fatal(format!("cannot start the network thread: {why}")))?;
+        let network = network()?;
         let client = self.client.get_or_try_init(|| async { self.build_client() }).await?.clone();
         self.wait_for_turn().await;
         let limits = self.limits;
@@ -185,12 +195,7 @@ impl Http {
     }
 
     fn build_client(&self) -> Reply<Client> {
-        // Fails only where a provider is installed already.
-        #[expect(
-            deprecated,
-            reason = "ring lacks post-quantum key exchange, but builds with a C compiler alone"
-        )]
-        let _ = rustls::crypto::ring::default_provider().install_default();
+        install_crypto();
         let pem = |path: &std::path::Path| {
             std::fs::read(path).map_err(|why| Error::fatal(format!("cannot read {}: {why}", path.display())))
         };

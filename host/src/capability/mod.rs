@@ -2,6 +2,7 @@
 
 pub mod compress;
 pub mod http;
+pub mod input;
 pub mod log;
 pub mod registry;
 pub mod schemas;

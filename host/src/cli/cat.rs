@@ -1,30 +1,29 @@
-//! `cofferdam cat`: a pipeline from Avro files to standard output.
+//! `cofferdam cat`: a pipeline from files or a table to standard output.
 
-use std::path::Path;
 use std::sync::Arc;
 
-use super::{FAILED, quote};
+use super::FAILED;
+use super::input::{Input, InputArgs};
 use crate::{Control, Engine, Pipeline, PipelineSpec, Result, RunOptions, Status};
 
-pub async fn cat(engine: Arc<Engine>, paths: &[String], options: &RunOptions) -> Result<u8> {
+pub async fn cat(
+    engine: Arc<Engine>,
+    paths: &[String],
+    args: &InputArgs,
+    options: &RunOptions,
+) -> Result<u8> {
     for path in paths {
-        let path = match Path::new(path).is_dir() {
-            true => format!("{}/**/*.avro", glob::Pattern::escape(path.trim_end_matches('/'))),
-            false => path.clone(),
-        };
-        let text = format!(
-            "{{ source: {{ file: {{ path: {} }} }}, decode: {{ avro: {{}} }}, sinks: {{ out: {{ stdout: {{}} }} }} }}",
-            quote(&path)
-        );
-        let pipeline =
-            Pipeline::prepare(engine.clone(), PipelineSpec::from_text("cat", text)?, options).await?;
-        let summary = pipeline.run(&Control::default()).await;
-        if let Some(error) = summary.error {
-            tracing::error!("{error}");
-            return Ok(FAILED);
-        }
-        if summary.status == Status::Stopped {
-            break;
+        for Input { stages, options } in Input::find(path, args, options).await? {
+            let spec = PipelineSpec::from_text("cat", stages + "sinks: { out: stdout }")?;
+            let summary =
+                Pipeline::prepare(engine.clone(), spec, &options).await?.run(&Control::default()).await;
+            if let Some(error) = summary.error {
+                tracing::error!("{error}");
+                return Ok(FAILED);
+            }
+            if summary.status == Status::Stopped {
+                return Ok(0);
+            }
         }
     }
     Ok(0)

@@ -95,6 +95,7 @@ async fn inspect(engine: &Engine, catalog: &Catalog, name: &str) -> Result<Strin
             (manifest.filters, "may leave out records"),
             (manifest.reads_metadata, "reads keys and headers"),
             (manifest.ordered, "writes in order"),
+            (manifest.indexed, "reads files by their index"),
         ];
         let traits: Vec<&str> = traits.into_iter().filter(|(has, _)| *has).map(|(_, words)| words).collect();
         let lines = [

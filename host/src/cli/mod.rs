@@ -3,7 +3,10 @@
 mod cat;
 mod connector;
 mod console;
+mod convert;
+mod input;
 mod positions;
+mod replay;
 mod run;
 mod shred;
 mod test;
@@ -17,6 +20,7 @@ use tracing::Level;
 
 use self::console::LogFormat;
 use self::run::Report;
+use crate::pipeline::Origin;
 use crate::{EarlierOutput, Engine, Error, Pipeline, PipelineSpec, Result, RunOptions};
 
 const FAILED: u8 = 1;
@@ -64,13 +68,19 @@ enum Command {
     /// Show or move a pipeline's positions, wherever they are stored
     #[command(subcommand)]
     Positions(positions::Command),
-    /// Print Avro files as JSON Lines
+    /// Feed a pipeline's sinks from its raw lane or its dead letters, without moving its positions
+    Replay(replay::ReplayArgs),
+    /// Print Avro files, Parquet files or an Iceberg table as JSON Lines
     Cat {
-        /// Files, globs, folders of .avro files, or - for standard input
+        /// Files, globs, folders, object-store URLs, a table's folder, a REST catalog's URL, or - for standard input
         #[arg(required = true)]
         paths: Vec<String>,
+        #[command(flatten)]
+        reading: input::InputArgs,
     },
-    /// Load a fixed-width file into Avro files or Kafka, with shredder's arguments
+    /// Turn one file into another, with formats by their endings
+    Convert(convert::ConvertArgs),
+    /// Load a fixed-width file into Avro files, Parquet files or Kafka, with shredder's arguments
     Shred(shred::ShredArgs),
     /// Show connectors
     #[command(subcommand)]
@@ -169,7 +179,13 @@ async fn execute(command: Command, mut options: RunOptions) -> Result<u8> {
         }
         Command::Test { files } => test::test(engine()?, &files, &options).await,
         Command::Positions(command) => positions::execute(command).await.map(|()| 0),
-        Command::Cat { paths } => cat::cat(engine()?, &paths, &options).await,
+        Command::Replay(args) => {
+            (options.origin, options.until_end) = (Some(Origin::Replay(args.replay()?)), true);
+            let report = Report { summary: true, json: args.summary_json, listen: None, advice: None };
+            run::run(engine()?, PipelineSpec::load(&args.file), &options, &report).await
+        }
+        Command::Cat { paths, reading } => cat::cat(engine()?, &paths, &reading, &options).await,
+        Command::Convert(args) => convert::convert(engine()?, args, &options).await,
         Command::Shred(args) if args.print_pipeline => console::print(&args.pipeline(true)?).map(|()| 0),
         Command::Shred(args) => {
             let spec = args.pipeline(false).and_then(|text| PipelineSpec::from_text("shred", text));

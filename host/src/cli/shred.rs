@@ -2,6 +2,7 @@
 
 use clap::Args;
 
+use super::input::Format;
 use super::{MAX_THREADS, quote};
 use crate::{Error, Result};
 
@@ -22,6 +23,9 @@ pub struct ShredArgs {
     pub cores: u16,
     /// The fixed-width file, a glob, or - for standard input
     file: String,
+    /// The format of the files
+    #[arg(long, value_name = "FORMAT", default_value = "avro")]
+    format: Format,
     /// Print the pipeline that this stands for, and run nothing
     #[arg(long)]
     pub print_pipeline: bool,
@@ -37,6 +41,9 @@ impl ShredArgs {
             false => Ok::<_, Error>(quote(path)),
         };
         let sink = match brokers(&self.target) {
+            Some(_) if matches!(self.format, Format::Parquet) => {
+                return Err(Error::Refused("`--format parquet` is for files, and TARGET is Kafka".into()));
+            }
             Some(brokers) => self.kafka_sink(brokers, for_printing)?,
             None if self.target.contains("://") || brokers(self.target.trim_end_matches('/')).is_some() => {
                 return Err(Error::Refused(
@@ -44,9 +51,10 @@ impl ShredArgs {
                 ));
             }
             None => format!(
-                "    files: {{ prefix: {}, count: {} }}\n    encode:\n      avro: {{ compression: snappy }}\n",
+                "    files: {{ prefix: {}, count: {} }}\n    encode:\n      {}: {{ compression: snappy }}\n",
                 path(&self.target)?,
-                self.cores
+                self.cores,
+                self.format.name()
             ),
         };
         let (file, layout, cores) = (path(&self.file)?, path(&self.schema)?, self.cores);

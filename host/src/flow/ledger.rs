@@ -17,6 +17,9 @@ pub struct Lease {
     /// For each sink, the offset below which it holds every record already.
     pub held: Vec<u64>,
     pub witness: Option<Arc<dyn Witness>>,
+    /// What a sink stores its position under, if it is to store one.
+    pub key: Option<String>,
+    pub is_replay: bool,
     ledger: Mutex<Ledger>,
 }
 
@@ -53,7 +56,13 @@ impl Debug for Range {
 
 impl Lease {
     pub fn new(partition: Partition, held: Vec<u64>, witness: Option<Arc<dyn Witness>>) -> Arc<Self> {
-        Arc::new(Self { partition, held, witness, ledger: Mutex::default() })
+        let key = (partition != Partition::DeadLetters).then(|| partition.key());
+        Arc::new(Self { partition, held, witness, key, is_replay: false, ledger: Mutex::default() })
+    }
+
+    /// For records that are read a second time, which must not move the partition's own position.
+    pub fn replayed(partition: Partition, held: Vec<u64>, key: Option<String>) -> Arc<Self> {
+        Arc::new(Self { partition, held, witness: None, key, is_replay: true, ledger: Mutex::default() })
     }
 
     /// Where reading must begin for every sink to get all that it lacks.
@@ -89,6 +98,19 @@ pub struct Ticket {
 }
 
 impl Ticket {
+    /// One that holds a share of each of these, until it is acknowledged itself.
+    pub fn joint<'a>(tickets: impl IntoIterator<Item = &'a Self>) -> Self {
+        let shares: Vec<Self> = tickets.into_iter().cloned().collect();
+        let joint = Lease::new(Partition::DeadLetters, Vec::new(), None).enter(Position::default());
+        joint.on_durable(move || shares.into_iter().for_each(Self::acknowledge));
+        joint
+    }
+
+    /// The offset below which this sink holds every record of the ticket's partition already.
+    pub fn held(&self, sink: usize) -> u64 {
+        self.lease.held[sink]
+    }
+
     pub fn acknowledge(self) {
         let (mut guard, mut calls) = (self.lease.ledger.lock(), Vec::new());
         let ledger = &mut *guard;

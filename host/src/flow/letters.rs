@@ -1,14 +1,13 @@
 //! Dead letters: what one holds, and the way to their sink. `docs/bad-records.md` gives the format.
 
 use std::sync::{Arc, LazyLock};
-use std::time::SystemTime;
 
 use cofferdam_data::text::{write_json_row, write_value};
 use cofferdam_data::{Column, DataType, Field, Messages, Reject, Rows, Schema, SourceColumn, TimeUnit};
 use parking_lot::Mutex;
 use tokio::sync::{mpsc, oneshot};
 
-use super::{Blamed, Ending, Originals, Provenance, Ticket};
+use super::{Blamed, Ending, Originals, Provenance, Ticket, now_millis};
 use crate::Result;
 
 const VERSION: i32 = 1;
@@ -136,7 +135,7 @@ impl Letterbox {
         };
         version.push(VERSION);
         pipeline.push_bytes(self.pipeline.as_bytes());
-        rejected_at.push(SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64);
+        rejected_at.push(now_millis());
         stage.push_bytes(blamed.stage.as_bytes());
         push_nullable(column, reject.column.as_ref().map(String::as_bytes));
         reason.push_bytes(reject.reason.as_bytes());

@@ -19,6 +19,6 @@ pub use letters::{Letterbox, Post, letter_schema, letters_as_messages};
 pub use position::{FileMark, Partition, Position, Stamp};
 pub use rejections::{Blamed, Policy, Rejections};
 pub use sink::{Awaited, Delivery, Ending, Inbox, Mail, Packed, Sink};
-pub use source::{Branch, Content, Feed, Item, Reading, Source, Unit};
+pub use source::{Branch, Content, Feed, Item, Reading, Source, Tenure, Unit};
 pub use span::{Locator, Originals, Provenance, Span};
-pub use tally::{Counter, SinkTally, Tally};
+pub use tally::{Counter, End, SinkTally, Tally, now_millis};

@@ -3,7 +3,9 @@
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 
+use object_store::ObjectMeta;
 use serde::{Deserialize, Serialize};
+use twox_hash::XxHash3_128;
 
 /// A file is one partition.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord)]
@@ -37,11 +39,30 @@ impl Partition {
         }
     }
 
+    /// Whether a position under this key is a log's own.
+    pub fn is_log_key(key: &str) -> bool {
+        key.starts_with("kafka:") || key.starts_with("iggy:")
+    }
+
+    /// From the columns that name it in the raw lane and in dead letters.
+    pub fn of_log(stream: Option<&str>, topic: &str, index: i32) -> Self {
+        match stream {
+            Some(stream) => Self::Iggy { stream: stream.to_owned(), topic: topic.to_owned(), index },
+            None => Self::Topic(topic.to_owned(), index),
+        }
+    }
+
     pub fn topic(&self) -> Option<&str> {
         match self {
             Self::Topic(topic, _) | Self::Iggy { topic, .. } => Some(topic),
             Self::File(_) | Self::DeadLetters => None,
         }
+    }
+
+    /// By the topic's name, or in Iggy also by `STREAM/TOPIC`.
+    pub fn is_of_topic(&self, name: &str) -> bool {
+        let in_stream = self.stream().and_then(|stream| name.strip_prefix(stream)?.strip_prefix('/'));
+        self.topic().is_some_and(|topic| topic == name || Some(topic) == in_stream)
     }
 
     pub fn stream(&self) -> Option<&str> {
@@ -97,7 +118,21 @@ impl From<&Metadata> for Stamp {
     }
 }
 
+impl From<&ObjectMeta> for Stamp {
+    /// An object has no inode, so a digest of its tag stands there.
+    fn from(object: &ObjectMeta) -> Self {
+        let modified = (object.last_modified.timestamp(), 0);
+        let inode = XxHash3_128::oneshot(object.e_tag.as_deref().unwrap_or_default().as_bytes()) as u64;
+        Self { size: object.size, inode, modified, changed: modified }
+    }
+}
+
 impl Position {
+    /// Whether the two may be positions in one and the same log.
+    pub fn is_akin(&self, identity: &Option<String>) -> bool {
+        self.identity.is_none() || identity.is_none() || self.identity == *identity
+    }
+
     pub fn is_finished_file(&self) -> bool {
         self.file.as_ref().is_some_and(|mark| mark.finished)
     }

@@ -3,13 +3,12 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use cofferdam_data::{Batch, Block, Kind, Payload, Reject, Shape};
+use cofferdam_data::{Batch, Kind, Reject, Shape};
 use tokio::sync::{mpsc, oneshot};
 use tokio_util::sync::CancellationToken;
 
 use super::{Provenance, Rejections, SinkTally, Span, Ticket};
 use crate::Result;
-use crate::sandbox::Encoder;
 
 #[async_trait]
 pub trait Sink: Send + Sync + 'static {
@@ -36,14 +35,6 @@ pub trait Sink: Send + Sync + 'static {
 pub struct Packed<P> {
     pub parcel: P,
     pub rejects: Vec<Reject>,
-}
-
-impl Packed<(Shape, Block)> {
-    /// How every sink that writes files packs a batch.
-    pub async fn block(encoder: &Encoder, payload: &Payload) -> Result<Self> {
-        let mut block = encoder.block(payload).await?;
-        Ok(Self { rejects: std::mem::take(&mut block.rejects), parcel: (payload.shape(), block) })
-    }
 }
 
 /// What one span gave for one sink. It may be nothing, and still moves the position.

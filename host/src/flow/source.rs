@@ -5,12 +5,12 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use bytes::Bytes;
-use cofferdam_data::{Chunk, Messages};
+use cofferdam_data::{Chunk, Messages, Piece};
 use parking_lot::Mutex;
 use tokio::sync::mpsc;
-use tokio_util::sync::CancellationToken;
+use tokio_util::sync::{CancellationToken, DropGuard};
 
-use super::{Span, Ticket};
+use super::{Lease, Span, Ticket};
 use crate::Result;
 use crate::retry::Retry;
 
@@ -31,6 +31,25 @@ pub enum Content {
     Nothing,
     Chunk(Chunk, Bytes),
     Messages(Box<Messages>),
+    /// Of an indexed file, which its source has decoded.
+    Decoded(Piece),
+}
+
+impl Content {
+    /// The timestamp of its last message, in milliseconds.
+    pub fn time(&self) -> Option<i64> {
+        let Self::Messages(messages) = self else { return None };
+        let (column, last) = (messages.timestamps.as_ref()?, messages.len().checked_sub(1)?);
+        (!column.is_null(last)).then(|| column.get(last))
+    }
+}
+
+/// Tells that a log's partition is now this instance's to read.
+pub struct Tenure {
+    pub lease: Arc<Lease>,
+    pub identity: Option<String>,
+    /// Cancelled when it no longer is.
+    pub ended: CancellationToken,
 }
 
 pub struct Unit {
@@ -52,6 +71,8 @@ pub struct Feed {
     pub stop: CancellationToken,
     /// Only where each topic has sinks of its own.
     topics: Option<Arc<TopicFeeds>>,
+    /// Only where there is a raw lane.
+    tenures: Option<mpsc::UnboundedSender<Tenure>>,
 }
 
 struct TopicFeeds {
@@ -71,7 +92,24 @@ impl Feed {
         let (branches, opened) = mpsc::unbounded_channel();
         let items = open_branch(&branches, None);
         let topics = per_topic.then(|| Arc::new(TopicFeeds { senders: Mutex::default(), branches }));
-        (Self { items, stop, topics }, opened)
+        (Self { items, stop, topics, tenures: None }, opened)
+    }
+
+    /// From now on, the partitions that the source takes on arrive here.
+    pub fn tenures(&mut self) -> mpsc::UnboundedReceiver<Tenure> {
+        let (tenures, announced) = mpsc::unbounded_channel();
+        self.tenures = Some(tenures);
+        announced
+    }
+
+    /// A log's source calls this before it sends any of a partition's units, and keeps the result for as long as it
+    /// has the partition.
+    pub fn announce(&self, lease: &Arc<Lease>, identity: Option<String>) -> DropGuard {
+        let ended = CancellationToken::new();
+        self.tenures
+            .as_ref()
+            .map(|tenures| tenures.send(Tenure { lease: lease.clone(), identity, ended: ended.clone() }));
+        ended.drop_guard()
     }
 
     /// Whether one topic can be held up while the others go on.

@@ -21,6 +21,8 @@ pub struct Span {
     /// How many records the run took in before it.
     pub ordinal: u64,
     pub originals: Originals,
+    /// The timestamp of its last message, in milliseconds.
+    pub time: Option<i64>,
 }
 
 /// A span's records as they were read. They are kept only where they may become dead letters.
@@ -85,7 +87,7 @@ impl Provenance<'_> {
     }
 }
 
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub enum Locator {
     /// One record a line, and this is the number of the first.
     Lines(u64),
@@ -96,7 +98,16 @@ pub enum Locator {
 
 impl Span {
     pub fn new(lease: Arc<Lease>, start: u64, end: Position, locator: Locator) -> Self {
-        Self { lease, start, end, locator, progress: None, ordinal: 0, originals: Originals::NotKept }
+        Self {
+            lease,
+            start,
+            end,
+            locator,
+            progress: None,
+            ordinal: 0,
+            originals: Originals::NotKept,
+            time: None,
+        }
     }
 
     pub fn offset(&self, record: u32) -> u64 {

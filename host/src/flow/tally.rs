@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::time::Instant;
+use std::time::{Instant, SystemTime};
 
 use parking_lot::Mutex;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
@@ -42,6 +42,17 @@ impl Latency {
     }
 }
 
+pub fn now_millis() -> i64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as i64
+}
+
+/// Every message that a partition had at `time`, in milliseconds, lies before `offset`.
+#[derive(Debug, Clone, Copy)]
+pub struct End {
+    pub offset: u64,
+    pub time: i64,
+}
+
 #[derive(Debug, Default)]
 pub struct Tally {
     pub read: Counter,
@@ -62,6 +73,8 @@ pub struct Tally {
     pub batch_latency: Latency,
     /// For each of a log's partitions that this instance reads, the offsets from its position to its end.
     pub lag: Mutex<BTreeMap<Partition, u64>>,
+    /// By the key of a log's partition.
+    pub ends: Mutex<BTreeMap<String, End>>,
     pub outages: Arc<Outages>,
     pub stages: Arc<Usages>,
 }
@@ -73,6 +86,8 @@ pub struct SinkTally {
     pub destination: String,
     /// Counted once they are durable.
     pub written: Counter,
+    /// Messages that it was given from the raw lane, having fallen behind.
+    pub caught_up: Counter,
     pub filtered: Counter,
     pub rejected: Arc<Counter>,
 }

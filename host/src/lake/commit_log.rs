@@ -1,51 +1,67 @@
-//! Numbered commit records, created with put-if-absent. `docs/delivery.md` tabulates the crash points.
+//! The commit protocol, for every backend: a commit stands only if the epoch is the writer's own, and its ranges
+//! start at the stored positions.
 
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
+use serde::Serialize;
+use serde::de::DeserializeOwned;
 use tokio::sync::Mutex;
 
-use super::record::{self, FinishedList, Move, Record};
-use super::store::Store;
-use crate::flow::Position;
+use super::Store;
+use super::committer::{Committer, DataFile, Proposal, Verdict};
+use super::plain::PlainFiles;
+use super::raw::Segment;
+use super::record::{self, FinishedList, Record};
+use crate::flow::{End, Position};
+use crate::retry::{Backoff, Retry};
 use crate::{Error, Result};
 
 /// Finished files move from the record into a list when there are this many.
 const FINISHED_PER_LIST: usize = 256;
-/// A commit that is neither taken nor overtaken this often will never be.
-const MAX_ATTEMPTS: usize = 1000;
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
+/// A commit that is overtaken more often than this waits, and shows as an outage.
+const QUICK_ATTEMPTS: usize = 4;
 
 pub type Positions = BTreeMap<String, Position>;
 
-/// A finished file that waits for its commit.
-pub(super) struct Staged {
-    pub name: String,
-    /// Where it goes: empty, or with a closing `/`.
-    pub folder: String,
+/// Files and the positions that they reach: both are committed, or neither.
+#[derive(Default)]
+pub struct Commit {
+    pub positions: Positions,
+    /// For each partition of a log, the offset that the files' rows begin at.
+    pub starts: BTreeMap<String, u64>,
+    pub files: Vec<DataFile>,
+    /// Whether what an overwriting reset left standing is deleted too.
+    pub replace: bool,
+    /// The time of the last message before each position.
+    pub times: BTreeMap<String, i64>,
+    pub ends: BTreeMap<String, End>,
+    /// For a raw lane.
+    pub segment: Option<Segment>,
 }
 
 pub struct CommitLog {
-    pub(super) store: Arc<dyn Store>,
-    /// The owner's names, escaped and joined by dots. Data files start with it too.
-    prefix: String,
-    folder: String,
+    pub committer: Arc<dyn Committer>,
+    /// The escaped names of a pipeline and perhaps a sink.
+    owner: String,
     recipe: Option<String>,
+    retry: Retry,
+    /// The one that this writer began in.
+    epoch: AtomicU64,
     state: Mutex<State>,
+    /// For a raw lane: what the other sinks have acknowledged. The next commit stores it.
+    followers: parking_lot::Mutex<BTreeMap<String, Positions>>,
 }
 
 #[derive(Default)]
 struct State {
-    /// As of the last sync. Number 0 stands for no record.
-    number: u64,
+    /// As of the last sync.
     record: Record,
     /// The content of the lists named in `lists`.
     finished: Positions,
     lists: Vec<String>,
-    /// The epoch that this writer began in.
-    epoch: u64,
     /// What this writer takes the positions of its partitions to be, and so where its ranges start.
     claimed: HashMap<String, Option<Position>>,
 }
@@ -54,29 +70,35 @@ impl State {
     fn position(&self, key: &str) -> Option<&Position> {
         self.record.positions.get(key).or_else(|| self.finished.get(key))
     }
+
+    /// Whether it holds records from `offset` on, of the log that `of` is a position in.
+    fn is_past(&self, key: &str, offset: u64, of: &Position) -> bool {
+        self.position(key).is_some_and(|stored| stored.offset > offset && stored.is_akin(&of.identity))
+    }
 }
 
+/// Counts the attempts of one commit.
+struct Attempts(usize, Backoff);
+
 impl CommitLog {
-    /// `owner` names whose positions these are: a pipeline, and perhaps a sink.
-    pub fn new(store: Arc<dyn Store>, owner: &[&str], recipe: Option<String>) -> Self {
-        let prefix = Self::escape(owner);
-        Self { store, folder: format!("_cofferdam/{prefix}"), prefix, recipe, state: Mutex::default() }
+    /// Without a recipe it keeps the one that is stored.
+    pub fn new(committer: Arc<dyn Committer>, owner: &str, recipe: Option<String>, retry: Retry) -> Self {
+        let (epoch, state, followers) = Default::default();
+        Self { committer, owner: owner.to_owned(), recipe, retry, epoch, state, followers }
     }
 
-    /// A file name that stands for these names alone, and that readers do not take for a hidden file's.
-    pub fn escape(names: &[&str]) -> String {
-        let names: Vec<String> =
-            names.iter().map(|name| utf8_percent_encode(name, ESCAPED).to_string()).collect();
-        let joined = names.join(".");
-        joined.strip_prefix('_').map(|rest| format!("%5F{rest}")).unwrap_or(joined)
+    /// One that holds positions alone.
+    pub fn in_store(store: Arc<dyn Store>, owner: &str, recipe: Option<String>, retry: Retry) -> Self {
+        Self::new(Arc::new(PlainFiles::new(store, owner, "")), owner, recipe, retry)
     }
 
     /// Finishes the last commit, and makes this writer one of the current epoch.
     pub async fn open(&self) -> Result<()> {
         let state = &mut *self.state.lock().await;
         self.sync(state).await?;
-        state.epoch = state.record.epoch;
+        self.epoch.store(state.record.epoch, Ordering::Relaxed);
         state.claimed.clear();
+        self.followers.lock().clear();
         Ok(())
     }
 
@@ -92,7 +114,11 @@ impl CommitLog {
     }
 
     pub fn address(&self) -> String {
-        self.store.address()
+        self.committer.address()
+    }
+
+    pub(super) fn epoch(&self) -> u64 {
+        self.epoch.load(Ordering::Relaxed)
     }
 
     /// The stored positions of partitions that this writer is about to read.
@@ -104,275 +130,275 @@ impl CommitLog {
         Ok(positions)
     }
 
-    /// A name to stage a file under. It is never reused, and carries the epoch and the time.
-    pub(super) async fn stage(&self) -> String {
-        let epoch = self.state.lock().await.epoch;
-        format!("{epoch}-{}-{:016x}.part", unix_time().as_secs(), fastrand::u64(..))
+    /// Of a raw lane, as of the last sync: its positions, and the name of its newest segment.
+    pub async fn head(&self) -> (Positions, Option<String>) {
+        let State { record, .. } = &*self.state.lock().await;
+        (record.positions.clone(), record.segment.clone())
     }
 
-    pub(super) fn staged_path(&self, name: &str) -> String {
-        format!("{}/staged/{name}", self.folder)
+    /// The position that a raw lane holds for another sink.
+    pub async fn follower(&self, sink: &str, key: &str) -> Option<Position> {
+        let mut record =
+            Record { followers: self.state.lock().await.record.followers.clone(), ..Record::default() };
+        self.add_followers(&mut record);
+        record.followers.get(sink)?.get(key).cloned()
     }
 
-    /// Stores positions alone.
+    pub fn note_follower(&self, sink: &str, key: &str, position: Position) {
+        self.followers.lock().entry(sink.to_owned()).or_default().insert(key.to_owned(), position);
+    }
+
+    /// For a partition that another instance may now be reading.
+    pub fn forget_followers(&self, key: &str) {
+        self.followers.lock().values_mut().for_each(|positions| drop(positions.remove(key)));
+    }
+
+    /// Stores positions alone. With none, it stores what was noted of followers, if that is news.
     pub async fn advance(&self, positions: Positions) -> Result<()> {
-        self.commit(positions, &[], "", false).await
+        self.commit(Commit { positions, ..Commit::default() }).await
     }
 
-    /// Makes the staged files visible and moves the positions, both or neither. With `replace`, the
-    /// files that an overwriting reset left standing are deleted too.
-    pub(super) async fn commit(
-        &self,
-        positions: Positions,
-        staged: &[Staged],
-        extension: &str,
-        replace: bool,
-    ) -> Result<()> {
-        let state = &mut *self.state.lock().await;
-        let unmoved = |state: &State| {
-            state.record.epoch == state.epoch
-                && positions
-                    .keys()
-                    .all(|key| state.claimed.get(key).map(Option::as_ref) == Some(state.position(key)))
-        };
-        self.sync(state).await?;
-        for _ in 0..MAX_ATTEMPTS {
-            let arrived = match staged.first() {
-                // Dead letters have no positions. Naming files again that were moved already does no harm.
+    pub(super) async fn commit(&self, commit: Commit) -> Result<()> {
+        let (state, Commit { positions, files, .. }) = (&mut *self.state.lock().await, &commit);
+        let idle = positions.is_empty() && files.is_empty() && !commit.replace;
+        if idle && !self.add_followers(&mut state.record.clone()) {
+            return Ok(());
+        }
+        let (mut attempts, mut may_be_listed) = (Attempts(0, self.retry.backoff()), false);
+        loop {
+            self.sync(state).await?;
+            let is_claimed =
+                |key: &String| state.claimed.get(key).map(Option::as_ref) == Some(state.position(key));
+            // Without positions, nothing tells whether a table has taken the files already.
+            let may_go_on = state.record.epoch == self.epoch()
+                && positions.keys().all(is_claimed)
+                && !commit.starts.iter().any(|(key, &start)| state.is_past(key, start, &positions[key]))
+                && !(may_be_listed && positions.is_empty());
+            // Another writer may have committed the same records. Then they are durable all the same.
+            let arrived = match files.first() {
+                // Naming files again that were moved already does no harm.
                 Some(first) if positions.is_empty() => {
-                    state.record.moves.iter().any(|entry| entry.staged == first.name)
+                    state.record.moves.iter().any(|entry| first.path.ends_with(&entry.staged))
                 }
                 _ => positions.iter().all(|(key, position)| state.position(key) == Some(position)),
             };
-            let replaced = !replace || state.record.replaces.is_empty();
-            // Another writer may have committed the same records. Then they are durable all the same.
-            if (arrived && replaced) || !unmoved(state) {
-                self.store
-                    .delete_all(staged.iter().map(|file| self.staged_path(&file.name)).collect())
-                    .await?;
-                if !arrived {
-                    let address = self.store.address();
-                    return Err(Error::Superseded(format!(
-                        "another writer has moved this pipeline's positions in {address}"
-                    )));
-                }
-                state.claimed.extend(positions.into_iter().map(|(key, position)| (key, Some(position))));
-                return Ok(());
-            }
             let mut next = self.successor(state);
-            next.positions.extend(positions.clone());
-            let number = state.number + 1;
-            let name = |index| {
-                format!("{}.{number:010}-{index:02}-{:08x}.{extension}", self.prefix, fastrand::u32(..))
-            };
-            next.moves = staged
-                .iter()
-                .enumerate()
-                .map(|(index, staged)| Move {
-                    staged: staged.name.clone(),
-                    name: staged.folder.clone() + &name(index),
-                })
-                .collect();
-            if replace {
-                next.deletes = std::mem::take(&mut next.replaces);
-            }
-            self.retire_finished(&mut next).await?;
-            self.propose(state, &next).await?;
-        }
-        Err(self.stuck())
-    }
-
-    /// Replaces all positions with these. With `overwrite`, marks the pipeline's files so far for deletion,
-    /// whichever of its sinks wrote them.
-    pub async fn reset(&self, positions: &Positions, overwrite: bool) -> Result<()> {
-        let state = &mut *self.state.lock().await;
-        self.sync(state).await?;
-        let is_ours = |name: &String| {
-            // PIPELINE.SINK.COMMIT-N-RANDOM.FORMAT
-            let parts: Vec<&str> = name.rsplit('/').next().unwrap_or_default().split('.').collect();
-            let [pipeline, _, serial, _] = parts[..] else { return false };
-            let lengths: Vec<usize> = serial.split('-').map(str::len).collect();
-            Some(pipeline) == self.prefix.split('.').next() && matches!(lengths[..], [10, 2..=9, 8])
-        };
-        for _ in 0..MAX_ATTEMPTS {
-            let files = if overwrite { self.data_files().await? } else { Vec::new() };
-            let replaces = files.into_iter().filter(is_ours).collect();
-            let next = Record {
-                epoch: state.record.epoch + 1,
-                positions: positions.clone(),
-                replaces,
-                ..Record::default()
-            };
-            let obsolete = state.record.finished.iter().map(|name| self.list_path(name)).collect();
-            self.propose(state, &next).await?;
-            if state.record == next {
-                state.epoch = next.epoch;
-                if overwrite {
-                    let (count, address) = (next.replaces.len(), self.store.address());
-                    tracing::info!(
-                        "earlier files in {address} that this run replaces, whatever they hold: {count}"
-                    );
+            let has_more = self.add_followers(&mut next) | (commit.replace && !next.replaces.is_empty());
+            if !may_go_on || (arrived && !has_more) {
+                if let Some(store) = self.committer.store().filter(|_| !may_be_listed) {
+                    store.delete_all(files.iter().map(|file| file.path.clone()).collect()).await?;
                 }
-                return self.store.delete_all(obsolete).await;
+                if arrived {
+                    break;
+                }
+                return Err(Error::Superseded(format!(
+                    "another writer has moved this pipeline's positions in {}",
+                    self.address()
+                )));
+            }
+            // The sinks that follow a lane would take the new messages for those that they hold.
+            if let Some((key, _)) = positions.iter().find(|(key, to)| state.is_past(key, to.offset, to))
+                && next.segment.is_some()
+            {
+                return Err(Error::Damaged(format!(
+                    "{key} was cut back, and the raw lane holds other messages under its offsets; go on with \
+                     `--from-start --append`"
+                )));
+            }
+            self.apply(&commit, &mut next).await?;
+            match self
+                .propose(state, Proposal { record: &next, moved: positions, files }, &mut attempts)
+                .await?
+            {
+                Verdict::Taken => break,
+                verdict => may_be_listed |= verdict == Verdict::Unknown,
             }
         }
-        Err(self.stuck())
+        state.claimed.extend(commit.positions.into_iter().map(|(key, position)| (key, Some(position))));
+        Ok(())
     }
 
-    /// Sets these positions, whatever they were, and keeps the others. It raises the epoch, so that no writer
-    /// from before can commit.
+    async fn apply(&self, commit: &Commit, next: &mut Record) -> Result<()> {
+        next.positions.extend(commit.positions.clone());
+        next.times.extend(commit.times.clone());
+        for (key, end) in &commit.ends {
+            if next.positions.get(key).is_some_and(|position| position.offset >= end.offset) {
+                next.times
+                    .entry(key.clone())
+                    .and_modify(|time| *time = end.time.max(*time))
+                    .or_insert(end.time);
+            }
+        }
+        next.moves = self.committer.moves(&commit.files);
+        if commit.replace {
+            next.deletes = std::mem::take(&mut next.replaces);
+        }
+        if let Some(segment) = &commit.segment {
+            let files = next.moves.iter().map(|entry| entry.name.clone()).collect();
+            let segment = Segment { previous: next.segment.take(), files, ..segment.clone() };
+            next.segment = Some(self.put_immutable("lane", &segment).await?);
+        }
+        if next.positions.values().filter(|position| position.is_finished_file()).count() >= FINISHED_PER_LIST
+            && self.committer.store().is_some()
+        {
+            let positions =
+                next.positions.extract_if(.., |_, position| position.is_finished_file()).collect();
+            next.finished.push(self.put_immutable("finished", &FinishedList { positions }).await?);
+        }
+        Ok(())
+    }
+
+    /// True if that changed the record. What a sink has acknowledged stays true, so the furthest position counts.
+    fn add_followers(&self, record: &mut Record) -> bool {
+        let mut changed = false;
+        for (sink, positions) in &*self.followers.lock() {
+            let stored = record.followers.entry(sink.clone()).or_default();
+            for (key, position) in positions {
+                if stored
+                    .get(key)
+                    .is_none_or(|old| old.offset < position.offset || !old.is_akin(&position.identity))
+                {
+                    stored.insert(key.clone(), position.clone());
+                    changed = true;
+                }
+            }
+        }
+        changed
+    }
+
+    /// Replaces all positions with these. With `overwrite`, marks the pipeline's output so far for deletion.
+    pub async fn reset(&self, positions: &Positions, overwrite: bool) -> Result<()> {
+        let (state, mut attempts) = (&mut *self.state.lock().await, Attempts(0, self.retry.backoff()));
+        loop {
+            self.sync(state).await?;
+            let (epoch, segment) = (state.record.epoch + 1, state.record.segment.clone());
+            let replaces = if overwrite { self.committer.earlier_output(epoch).await? } else { Vec::new() };
+            let next = Record { epoch, positions: positions.clone(), replaces, segment, ..Record::default() };
+            let obsolete = state.record.finished.iter().map(|name| self.own_path("finished", name)).collect();
+            if self
+                .propose(state, Proposal { record: &next, moved: positions, files: &[] }, &mut attempts)
+                .await?
+                == Verdict::Taken
+            {
+                self.epoch.store(epoch, Ordering::Relaxed);
+                return if let Some(store) = self.committer.store() {
+                    store.delete_all(obsolete).await
+                } else {
+                    Ok(())
+                };
+            }
+        }
+    }
+
+    /// Sets these positions, whatever they were, for a raw lane's followers too, and keeps the others. It raises the
+    /// epoch, so that no writer from before can commit.
     pub async fn force(&self, positions: &Positions) -> Result<()> {
-        let state = &mut *self.state.lock().await;
-        self.sync(state).await?;
-        for _ in 0..MAX_ATTEMPTS {
-            let (epoch, recipe) = (state.record.epoch + 1, state.record.recipe.clone());
-            let mut next = Record { epoch, recipe, ..self.successor(state) };
+        let (state, mut attempts) = (&mut *self.state.lock().await, Attempts(0, self.retry.backoff()));
+        loop {
+            self.sync(state).await?;
+            let mut next = self.fence(state);
             next.positions.extend(positions.clone());
-            self.propose(state, &next).await?;
-            if state.record == next {
+            next.followers.values_mut().for_each(|follower| follower.extend(positions.clone()));
+            next.times.retain(|key, _| !positions.contains_key(key));
+            if self
+                .propose(state, Proposal { record: &next, moved: positions, files: &[] }, &mut attempts)
+                .await?
+                == Verdict::Taken
+            {
                 return Ok(());
             }
         }
-        Err(self.stuck())
     }
 
     /// Deletes files that were staged and never committed, once one of them is at least this old.
     /// Their writers are fenced off first, in case any is only frozen.
     pub async fn clear_orphans(&self, min_age: Duration) -> Result<()> {
-        let state = &mut *self.state.lock().await;
-        let staged = self.store.list(&format!("{}/staged", self.folder)).await?;
-        let origin = |name: &str| {
-            let mut numbers = name.split('-').map(|number| number.parse::<u64>().ok());
-            Some((numbers.next()??, Duration::from_secs(numbers.next()??)))
-        };
-        let is_old = |(epoch, began): (u64, Duration)| {
-            epoch >= state.epoch && unix_time().saturating_sub(began) >= min_age
-        };
-        if staged.iter().filter_map(|name| origin(name)).any(is_old) {
-            let next = Record {
-                epoch: state.record.epoch + 1,
-                recipe: state.record.recipe.clone(),
-                ..self.successor(state)
-            };
-            self.propose(state, &next).await?;
-            state.epoch = state.record.epoch;
+        let (state, staged) = (&mut *self.state.lock().await, self.committer.staged().await?);
+        if staged.iter().any(|&(_, epoch, age)| epoch >= self.epoch() && age >= min_age) {
+            let fence = Proposal { record: &self.fence(state), moved: &Positions::new(), files: &[] };
+            self.propose(state, fence, &mut Attempts(0, self.retry.backoff())).await?;
+            self.sync(state).await?;
+            self.epoch.store(state.record.epoch, Ordering::Relaxed);
         }
-        let fenced = staged.iter().filter(|name| origin(name).is_some_and(|(epoch, _)| epoch < state.epoch));
-        self.store.delete_all(fenced.map(|name| self.staged_path(name)).collect()).await
-    }
-
-    /// All that lies in the store's folder, and in the folders of partitions.
-    async fn data_files(&self) -> Result<Vec<String>> {
-        let (mut files, mut folders) = (Vec::new(), vec![String::new()]);
-        while let Some(folder) = folders.pop() {
-            for name in self.store.list(&folder).await? {
-                match name.contains('=') && !name.starts_with('.') {
-                    true => folders.push(format!("{folder}{name}/")),
-                    false => files.push(format!("{folder}{name}")),
-                }
-            }
-        }
-        Ok(files)
+        let Some(store) = self.committer.store() else { return Ok(()) };
+        let fenced = staged.into_iter().filter(|&(_, epoch, _)| epoch < self.epoch());
+        store.delete_all(fenced.map(|(path, ..)| path).collect()).await?;
+        store.abort_uploads(min_age).await
     }
 
     fn successor(&self, state: &State) -> Record {
-        Record { recipe: self.recipe.clone(), moves: Vec::new(), deletes: Vec::new(), ..state.record.clone() }
+        let recipe = self.recipe.clone().or_else(|| state.record.recipe.clone());
+        Record { recipe, moves: Vec::new(), deletes: Vec::new(), ..state.record.clone() }
     }
 
-    async fn retire_finished(&self, record: &mut Record) -> Result<()> {
-        if record.positions.values().filter(|position| position.is_finished_file()).count()
-            < FINISHED_PER_LIST
-        {
-            return Ok(());
+    fn fence(&self, state: &State) -> Record {
+        Record { epoch: state.record.epoch + 1, recipe: state.record.recipe.clone(), ..self.successor(state) }
+    }
+
+    async fn propose(
+        &self,
+        state: &mut State,
+        proposal: Proposal<'_>,
+        Attempts(count, backoff): &mut Attempts,
+    ) -> Result<Verdict> {
+        let (record, verdict) = (proposal.record, self.committer.propose(proposal).await?);
+        *count += 1;
+        if verdict == Verdict::Taken {
+            self.adopt(state, record.clone()).await?;
+        } else if *count > QUICK_ATTEMPTS {
+            backoff
+                .wait(Error::Outage(format!(
+                    "other writers came first in {count} attempts to commit to {}",
+                    self.address()
+                )))
+                .await?;
         }
-        let positions = record.positions.extract_if(.., |_, position| position.is_finished_file()).collect();
-        let name = format!("{:032x}.json", fastrand::u128(..));
-        self.store
-            .put_if_absent(&self.list_path(&name), record::encode(&FinishedList { positions })?)
-            .await?;
-        record.finished.push(name);
-        Ok(())
+        Ok(verdict)
     }
 
-    /// Tries to make this the next record. Only the sync that follows says whether it is: the reply
-    /// can be lost, and the number can be one that was taken and pruned while this writer was frozen.
-    async fn propose(&self, state: &mut State, next: &Record) -> Result<()> {
-        let before = state.number;
-        let reply = self.store.put_if_absent(&self.record_path(before + 1), record::encode(next)?).await;
-        self.sync(state).await?;
-        if state.number == before { reply } else { Ok(()) }
-    }
-
-    /// Reads the highest record, and finishes its work.
     async fn sync(&self, state: &mut State) -> Result<()> {
-        let folder = format!("{}/commits", self.folder);
-        let highest =
-            |names: &[String]| names.iter().filter_map(|name| name.strip_suffix(".json")?.parse().ok()).max();
-        let mut names = self.store.list(&folder).await?;
-        let (number, content) = loop {
-            let number: u64 = highest(&names).unwrap_or(0);
-            if number == state.number {
-                return Ok(());
-            }
-            let content = self.store.read(&self.record_path(number)).await?;
-            names = self.store.list(&folder).await?;
-            if highest(&names).unwrap_or(0) == number {
-                break (number, content);
-            }
-        };
-        let address = format!("{}/{}", self.store.address(), self.record_path(number.max(state.number)));
-        let content = content.filter(|_| number > state.number);
-        let record: Record = record::decode(
-            &content.ok_or_else(|| Error::Damaged(format!("{address} has disappeared")))?,
-            &address,
-        )?;
-        if !record.has_plain_names() {
-            return Err(Error::Damaged(format!("{address} names a file outside its folder")));
-        }
-        // Its writer may have stopped before the record was durable, and no move may outlast it.
-        self.store.make_durable(&self.record_path(number)).await?;
-        let moves = record.moves.iter().map(|entry| (self.staged_path(&entry.staged), entry.name.clone()));
-        self.store.move_all(moves.collect()).await?;
-        let superseded = |name: &&String| {
-            name.split('.')
-                .next()
-                .and_then(|digits| digits.parse().ok())
-                .is_some_and(|older: u64| older < number)
-        };
-        let pruned = names.iter().filter(superseded).map(|name| format!("{folder}/{name}"));
-        self.store.delete_all(record.deletes.iter().cloned().chain(pruned).collect()).await?;
-        self.load_lists(state, &record.finished).await?;
-        (state.number, state.record) = (number, record);
-        Ok(())
+        self.adopt(state, self.committer.sync().await?).await
     }
 
-    async fn load_lists(&self, state: &mut State, names: &[String]) -> Result<()> {
-        if !names.starts_with(&state.lists) {
+    async fn adopt(&self, state: &mut State, record: Record) -> Result<()> {
+        if !record.finished.starts_with(&state.lists) {
             (state.lists, state.finished) = Default::default();
         }
-        for name in &names[state.lists.len()..] {
-            let address = format!("{}/{}", self.store.address(), self.list_path(name));
-            let content = self.store.read(&self.list_path(name)).await?;
-            let content = content.ok_or_else(|| Error::Damaged(format!("{address} is missing")))?;
-            state.finished.extend(record::decode::<FinishedList>(&content, &address)?.positions);
+        for name in &record.finished[state.lists.len()..] {
+            let missing = || {
+                Error::Damaged(format!("{}: {} is missing", self.address(), self.own_path("finished", name)))
+            };
+            let list: FinishedList = self.read_immutable("finished", name).await?.ok_or_else(missing)?;
+            state.finished.extend(list.positions);
             state.lists.push(name.clone());
         }
+        state.record = record;
         Ok(())
     }
 
-    fn record_path(&self, number: u64) -> String {
-        format!("{}/commits/{number:020}.json", self.folder)
+    /// `None` if it has been deleted.
+    pub(super) async fn segment(&self, name: &str) -> Result<Option<Segment>> {
+        self.read_immutable("lane", name).await
     }
 
-    fn list_path(&self, name: &str) -> String {
-        format!("{}/finished/{name}", self.folder)
+    async fn put_immutable(&self, folder: &str, content: &(impl Serialize + Sync)) -> Result<String> {
+        let store =
+            self.committer.store().ok_or_else(|| Error::Superseded(format!("{} is gone", self.address())))?;
+        let name = format!("{:032x}.json", fastrand::u128(..));
+        store.put_if_absent(&self.own_path(folder, &name), record::encode(content)?).await.map(|()| name)
     }
 
-    fn stuck(&self) -> Error {
-        Error::Damaged(format!("{} took none of {MAX_ATTEMPTS} attempts to commit", self.store.address()))
+    async fn read_immutable<T: DeserializeOwned>(&self, folder: &str, name: &str) -> Result<Option<T>> {
+        let (Some(store), true) = (self.committer.store(), record::is_plain(name)) else { return Ok(None) };
+        let path = self.own_path(folder, name);
+        store
+            .read(&path)
+            .await?
+            .map(|content| record::decode(&content, &format!("{}/{path}", store.address())))
+            .transpose()
     }
-}
 
-fn unix_time() -> Duration {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default()
+    fn own_path(&self, folder: &str, name: &str) -> String {
+        format!("_cofferdam/{}/{folder}/{name}", self.owner)
+    }
 }

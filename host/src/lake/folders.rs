@@ -1,29 +1,25 @@
 //! `partition_by`: the Hive-style folder of each row.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
+use async_trait::async_trait;
 use cofferdam_data::text::write_value;
 use cofferdam_data::{Batch, DataType, Reject, Rows, Shape};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 
+use super::routing::{Routed, Router, Slot, escape_in_folder, folder_key};
 use crate::Result;
 use crate::flow::Provenance;
 use crate::sandbox::Expressions;
 
 const NULL: &str = "__HIVE_DEFAULT_PARTITION__";
 const MAX_NAME_BYTES: usize = 255;
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.');
 
 pub struct Folders(pub Expressions);
 
-pub struct Grouped {
-    /// Each folder, with its closing `/`, and its records.
-    pub records: BTreeMap<String, Vec<u32>>,
-    pub rejects: Vec<Reject>,
-}
-
-impl Folders {
-    pub async fn plan(&self, input: &Shape) -> Result<()> {
+#[async_trait]
+impl Router for Folders {
+    async fn plan(&self, input: &Shape) -> Result<Shape> {
         for field in &self.0.plan(input).await?.fields {
             let (name, stage) = (&field.name, self.0.stage());
             if field.data_type.is_nested() {
@@ -37,24 +33,26 @@ impl Folders {
                 return Err(stage.refusal(format!("`{name}` cannot name a folder; give it a name with `AS`")));
             }
         }
-        Ok(())
+        Ok(input.clone())
     }
 
-    pub async fn group(&self, batch: &Batch, source: Provenance<'_>) -> Result<Grouped> {
+    async fn route(&self, batch: &Arc<Batch>, source: Provenance<'_>) -> Result<Routed> {
         self.plan(&batch.payload.shape()).await?;
         let computed = self.0.values(&batch.payload, &|column| source.column(column, &batch.origins)).await?;
-        let mut grouped = Grouped { records: BTreeMap::new(), rejects: computed.rejects };
+        let (mut folders, mut rejects) = (BTreeMap::<_, Vec<u32>>::new(), computed.rejects);
         for (row, &record) in computed.records.iter().enumerate() {
             match folder(&computed.values, row) {
-                Ok(folder) => grouped.records.entry(folder).or_default().push(record),
+                Ok(folder) => folders.entry(folder).or_default().push(record),
                 Err(column) => {
                     let reason =
                         format!("the value makes a folder's name longer than {MAX_NAME_BYTES} bytes");
-                    grouped.rejects.push(Reject::new(record as usize, reason).in_column(column));
+                    rejects.push(Reject::new(record as usize, reason).in_column(column));
                 }
             }
         }
-        Ok(grouped)
+        let groups =
+            folders.into_iter().map(|(folder, records)| (Slot { folder, values: Vec::new() }, records));
+        Ok(Routed { batch: batch.clone(), groups: groups.collect(), rejects })
     }
 }
 
@@ -67,14 +65,13 @@ fn folder(values: &Rows, row: usize) -> Result<String, &str> {
         } else {
             text.clear();
             write_value(&mut text, field, column, row);
-            match percent_encode(&text, ESCAPED).to_string() {
-                // It must not pass for a null, nor the folder for a data file.
+            match escape_in_folder(&text) {
+                // It must not pass for a null.
                 escaped if escaped == NULL => escaped.replacen('_', "%5F", 1),
-                escaped if escaped.ends_with(".avro") => escaped.replace('.', "%2E"),
                 escaped => escaped,
             }
         };
-        let part = format!("{}={value}", percent_encode(field.name.as_bytes(), ESCAPED));
+        let part = folder_key(&field.name) + &value;
         if part.len() > MAX_NAME_BYTES {
             return Err(&field.name);
         }

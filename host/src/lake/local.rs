@@ -13,6 +13,7 @@ use tokio::task::spawn_blocking;
 
 use super::spool::Spool;
 use super::store::{Store, Upload};
+use crate::capability::input::InputFile;
 use crate::{Error, Result};
 
 pub struct LocalStore {
@@ -71,6 +72,15 @@ impl Store for LocalStore {
     async fn read(&self, path: &str) -> Result<Option<Vec<u8>>> {
         let path = self.root.join(path);
         spawn_blocking(move || unless_missing(fs::read(&path)).map_err(Error::io("read", &path))).await?
+    }
+
+    async fn fetch(&self, path: &str) -> Result<Option<InputFile>> {
+        let path = self.root.join(path);
+        let open = move || {
+            let file = File::open(&path).and_then(|file| InputFile::on_disk(Arc::new(file)));
+            unless_missing(file).map_err(Error::io("read", &path))
+        };
+        spawn_blocking(open).await?
     }
 
     async fn put_if_absent(&self, path: &str, content: Vec<u8>) -> Result<()> {

@@ -1,19 +1,38 @@
-//! The object-store sink, and the commit records that it shares with a file source's positions.
+//! The object-store sink, the commit records that it shares with a file source's positions, and the raw lane.
 
 mod commit_log;
+mod committer;
+mod conform;
+mod file_format;
+mod file_set;
 mod folders;
+mod iceberg;
 mod local;
+mod pile;
+mod plain;
+pub mod raw;
 mod record;
+mod remote;
+mod routing;
 mod sink;
 mod sink_logs;
 mod spool;
 mod store;
+mod stored;
 #[cfg(test)]
 mod tests;
 
 pub use commit_log::{CommitLog, Positions};
+pub use committer::escape;
+pub use file_format::{FileFormat, Parcel};
+pub use file_set::{FileSet, Shelf};
 pub use folders::Folders;
 pub use local::LocalStore;
+pub use remote::RemoteStore;
+pub use routing::{Router, Slot};
 pub use sink::LakeSink;
 pub use sink_logs::SinkLogs;
-pub use store::{Store, Upload};
+pub use store::{Store, Upload, store_at};
+pub use stored::{ReplayableSink, StoredFile, Wanted};
+
+pub use self::iceberg::{Table, find_table};

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::flow::Position;
+use crate::flow::{Partition, Position};
 use crate::{Error, Result};
 
 const VERSION: u32 = 1;
@@ -26,6 +26,15 @@ pub struct Record {
     pub deletes: Vec<String>,
     /// Data files that `--overwrite` will delete, once there is something to take their place.
     pub replaces: Vec<String>,
+    /// For each partition of a log, the source's time that its position has reached, in milliseconds.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub times: BTreeMap<String, i64>,
+    /// Of a raw lane: its newest segment.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub segment: Option<String>,
+    /// Of a raw lane: the positions of the pipeline's other sinks, by name.
+    #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
+    pub followers: BTreeMap<String, BTreeMap<String, Position>>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -72,15 +81,27 @@ impl Record {
         !self.finished.is_empty() || self.positions.values().any(|position| position.file.is_some())
     }
 
+    /// The source's time up to which all its partitions are stored, if that is known.
+    pub fn complete_through(&self) -> Option<i64> {
+        let partitions = self.positions.keys().filter(|key| Partition::is_log_key(key));
+        // `None` is less than any time.
+        partitions.map(|key| self.times.get(key).copied()).min().flatten()
+    }
+
     /// A record is read from a folder that others may write to, and its names must not lead out of it.
     pub fn has_plain_names(&self) -> bool {
-        let is_plain = |name: &str| !name.contains('/') && !name.starts_with('.') && !name.is_empty();
-        let is_data_file = |path: &String| {
-            path.split('/').all(is_plain) && path.rsplit('/').skip(1).all(|folder| folder.contains('='))
-        };
         let mut data_files =
             self.moves.iter().map(|entry| &entry.name).chain(&self.deletes).chain(&self.replaces);
-        let mut own = self.moves.iter().map(|entry| &entry.staged).chain(&self.finished);
-        data_files.all(is_data_file) && own.all(|name| is_plain(name))
+        let mut own = self.moves.iter().map(|entry| &entry.staged).chain(&self.finished).chain(&self.segment);
+        data_files.all(|path| is_data_file(path)) && own.all(|name| is_plain(name))
     }
+}
+
+pub fn is_plain(name: &str) -> bool {
+    !name.contains('/') && !name.starts_with('.') && !name.is_empty()
+}
+
+/// Whether it lies in the store's folder, or in that of a partition.
+pub fn is_data_file(path: &str) -> bool {
+    path.split('/').all(is_plain) && path.rsplit('/').skip(1).all(|folder| folder.contains('='))
 }

@@ -1,167 +1,127 @@
-//! Gathers blocks into staged files, and commits them together with the positions that they reach.
+//! The sink `object_store`, for every backend: routes rows to files, and commits the files together with the
+//! positions that they reach.
 
-use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use async_trait::async_trait;
-use cofferdam_data::{Batch, Block, Kind, Reject, Shape, SourceRange};
+use cofferdam_data::{Batch, Kind, Shape};
 use tokio::task::JoinSet;
 use tokio::time::{Instant, sleep_until};
 
-use super::commit_log::Staged;
-use super::store::Upload;
-use super::{CommitLog, Folders, Positions};
-use crate::Result;
+use super::commit_log::Commit;
+use super::file_set::Drained;
+use super::raw::{Contents, Segment};
+use super::routing::Routed;
+use super::{CommitLog, FileFormat, FileSet, Parcel, Router, Shelf, Slot, Upload};
 use crate::flow::{
-    Delivery, Ending, Inbox, Mail, Packed, Partition, Provenance, Rejections, Sink, SinkTally, Ticket,
-    Witness,
+    Delivery, Ending, Inbox, Mail, Packed, Partition, Provenance, Rejections, Sink, SinkTally, Tally, Ticket,
+    Witness, now_millis,
 };
-use crate::retry::Retry;
-use crate::sandbox::Encoder;
-use crate::spec::BatchSpec;
+use crate::spec::SinkSpec;
+use crate::{Error, Result};
 
-const RANGES_KEY: &str = "cofferdam.ranges";
-/// A header is written before its ranges are known, so it keeps this much room for them.
-const RANGES_ROOM: usize = 1024;
 /// Bounds on what waits for one commit, whatever the batch settings.
-const MAX_OPEN_FILES: usize = 32;
-const MAX_FILES: usize = 1000;
-const MAX_TICKETS: usize = 50_000;
+const MAX_FILES: usize = 10_000;
+const MAX_DELIVERIES: usize = 50_000;
 
 pub struct LakeSink {
     log: Arc<CommitLog>,
-    encoder: Encoder,
-    folders: Option<Folders>,
-    retry: Retry,
+    format: Arc<FileFormat>,
+    router: Option<Box<dyn Router>>,
+    is_raw_lane: bool,
+    tally: Arc<Tally>,
+    /// The shape of its input, if that was known at the start.
+    planned: OnceLock<Shape>,
     max_rows: usize,
     max_bytes: usize,
     max_wait: Duration,
 }
 
-/// All that the next commit will cover.
+/// All that the next commit will cover, its files aside.
 #[derive(Default)]
 struct Pending {
-    /// One for each schema and folder, the oldest first.
-    files: Vec<OpenFile>,
-    /// Those that had to make room for others.
-    closed: Vec<Staged>,
-    positions: Positions,
-    tickets: Vec<Ticket>,
+    commit: Commit,
     witnesses: Vec<Arc<dyn Witness>>,
     is_from_log: bool,
-    rows: usize,
-    bytes: usize,
+    is_replay: bool,
     due: Option<Instant>,
 }
 
-struct OpenFile {
-    shape: Shape,
-    staged: Staged,
-    upload: Box<dyn Upload>,
-    ranges: BTreeMap<String, SourceRange>,
-}
-
-/// One batch, as a block for each of its folders.
-pub struct Parcel {
-    shape: Shape,
-    blocks: Vec<(String, Block)>,
-}
-
 impl LakeSink {
+    pub const USUAL_WAIT: Duration = Duration::from_secs(60);
+
     pub fn new(
+        spec: &SinkSpec,
         log: Arc<CommitLog>,
-        encoder: Encoder,
-        folders: Option<Folders>,
-        batch: BatchSpec,
-        retry: Retry,
+        format: FileFormat,
+        router: Option<Box<dyn Router>>,
+        tally: Arc<Tally>,
     ) -> Self {
-        let max_rows = batch.max_rows.unwrap_or(usize::MAX);
-        let max_bytes = batch.max_bytes.unwrap_or(128 << 20);
+        let is_raw_lane = spec.lane.is_some();
         Self {
             log,
-            encoder,
-            folders,
-            retry,
-            max_rows,
-            max_bytes,
-            max_wait: batch.max_wait.unwrap_or(Duration::from_secs(60)),
+            format: Arc::new(format),
+            router,
+            is_raw_lane,
+            tally,
+            planned: OnceLock::new(),
+            max_rows: spec.batch.max_rows.unwrap_or(usize::MAX),
+            max_bytes: spec.batch.max_bytes.unwrap_or(if is_raw_lane {
+                Segment::USUAL_BYTES
+            } else {
+                128 << 20
+            }),
+            max_wait: spec.batch.max_wait.unwrap_or(Self::USUAL_WAIT),
         }
     }
 
-    async fn add(&self, pending: &mut Pending, delivery: Delivery<Parcel>) -> Result<()> {
-        let Delivery { span, start, parcels, ticket } = delivery;
-        let key = span.lease.partition.key();
-        let blocks: Vec<_> = parcels
-            .iter()
-            .flat_map(|parcel| parcel.blocks.iter().map(|block| (&parcel.shape, block)))
-            .collect();
-        for (shape, (folder, block)) in blocks {
-            if block.records == 0 {
-                continue;
+    async fn add(
+        &self,
+        pending: &mut Pending,
+        files: &mut FileSet,
+        delivery: Delivery<(Parcel, Contents)>,
+    ) -> Result<()> {
+        let (Delivery { span, start, parcels, ticket }, commit) = (delivery, &mut pending.commit);
+        let (parcels, contents): (Vec<_>, Vec<_>) = parcels.into_iter().unzip();
+        if let Some(key) = &span.lease.key {
+            let before = commit.positions.insert(key.clone(), span.end.clone());
+            if Partition::is_log_key(key) {
+                if before.is_some_and(|end| end.offset > start && end.is_akin(&span.end.identity)) {
+                    return Err(Error::Superseded(format!("{} is being read again", span.lease.partition)));
+                }
+                commit.starts.entry(key.clone()).or_insert(start);
+                // A producer's clock may be far ahead.
+                commit.times.extend(span.time.map(|time| (key.clone(), time.min(now_millis()))));
             }
-            let index = self.file_for(pending, shape, folder).await?;
-            let file = &mut pending.files[index];
-            file.upload.append(&block.bytes).await?;
-            file.ranges.entry(key.clone()).or_insert_with(|| span.range(start, 0)).end = span.end.offset;
-            pending.rows += block.records as usize;
-            pending.bytes += block.bytes.len();
         }
-        if span.lease.partition != Partition::DeadLetters {
-            pending.positions.insert(key, span.end.clone());
+        if self.is_raw_lane {
+            commit.segment.get_or_insert_default().add(&span, start, contents);
         }
-        pending.tickets.push(ticket);
         pending.is_from_log = !matches!(span.lease.partition, Partition::File(_));
+        pending.is_replay = span.lease.is_replay;
         if let Some(witness) = &span.lease.witness
             && !pending.witnesses.iter().any(|known| Arc::ptr_eq(known, witness))
         {
             pending.witnesses.push(witness.clone());
         }
         pending.due.get_or_insert_with(|| Instant::now() + self.max_wait);
-        Ok(())
+        files.add(Delivery { span, start, parcels, ticket }, &Slot::default()).await
     }
 
-    /// The index among the open files.
-    async fn file_for(&self, pending: &mut Pending, shape: &Shape, folder: &str) -> Result<usize> {
-        if let Some(index) =
-            pending.files.iter().position(|file| file.staged.folder == folder && file.shape == *shape)
-        {
-            return Ok(index);
-        }
-        if pending.files.len() >= MAX_OPEN_FILES {
-            pending.closed.push(self.close(pending.files.remove(0)).await?);
-        }
-        let (staged, ranges) =
-            (Staged { name: self.log.stage().await, folder: folder.to_owned() }, BTreeMap::new());
-        let header = self.header(shape, &ranges).await?;
-        let upload = self.log.store.upload(&self.log.staged_path(&staged.name), header).await?;
-        pending.files.push(OpenFile { shape: shape.clone(), staged, upload, ranges });
-        Ok(pending.files.len() - 1)
-    }
-
-    async fn close(&self, file: OpenFile) -> Result<Staged> {
-        file.upload.finish(self.header(&file.shape, &file.ranges).await?).await?;
-        Ok(file.staged)
-    }
-
-    fn is_full(&self, pending: &Pending) -> bool {
-        pending.rows >= self.max_rows
-            || pending.bytes >= self.max_bytes
-            || pending.closed.len() >= MAX_FILES
-            || pending.tickets.len() >= MAX_TICKETS
-    }
-
-    async fn header(&self, shape: &Shape, ranges: &BTreeMap<String, SourceRange>) -> Result<Vec<u8>> {
-        let mut json =
-            serde_json::json!({ "version": 1, "ranges": ranges.values().collect::<Vec<_>>() }).to_string();
-        json.extend(std::iter::repeat_n(' ', RANGES_ROOM.saturating_sub(json.len())));
-        let metadata = [(RANGES_KEY, json.as_str())];
-        self.retry.run(|| self.encoder.header(shape, &metadata)).await
+    fn is_full(&self, pending: &Pending, files: &FileSet) -> bool {
+        // A segment is read back whole, so what counts is its size in memory.
+        let bytes = pending.commit.segment.as_ref().map_or_else(|| files.bytes(), |segment| segment.bytes);
+        files.rows >= self.max_rows
+            || bytes >= self.max_bytes
+            || files.files_closed() >= MAX_FILES
+            || files.deliveries() >= MAX_DELIVERIES
     }
 
     async fn commit(
         self: Arc<Self>,
         pending: Pending,
+        files: Drained,
         tally: Arc<SinkTally>,
         rejections: Rejections,
         complete: bool,
@@ -170,54 +130,75 @@ impl LakeSink {
         for witness in &pending.witnesses {
             witness.confirm().await?;
         }
-        let mut staged = pending.closed;
-        for file in pending.files {
-            staged.push(self.close(file).await?);
-        }
+        let (files, tickets) = files.close().await?;
+        let rows: u64 = files.iter().map(|file| file.rows).sum();
         // Files are replaced once all of them have been read again. A log has no end to wait for.
-        let replace = complete || (pending.is_from_log && !staged.is_empty());
-        self.log.commit(pending.positions, &staged, &self.encoder.stage.name, replace).await?;
-        tally.written.add(pending.rows);
-        pending.tickets.into_iter().for_each(Ticket::acknowledge);
+        let replace = !pending.is_replay && (complete || (pending.is_from_log && !files.is_empty()));
+        let ends = self.tally.ends.lock().clone();
+        self.log.commit(Commit { files, replace, ends, ..pending.commit }).await?;
+        tally.written.add(rows as usize);
+        tickets.into_iter().for_each(Ticket::acknowledge);
         Ok(())
     }
 }
 
 #[async_trait]
+impl Shelf for CommitLog {
+    async fn create(&self, slot: &Slot, header: Vec<u8>) -> Result<(String, Box<dyn Upload>)> {
+        let store =
+            self.committer.store().ok_or_else(|| Error::Superseded(format!("{} is gone", self.address())))?;
+        let path = self.committer.stage(self.epoch(), &slot.folder);
+        store.upload(&path, header).await.map(|upload| (path, upload))
+    }
+}
+
+#[async_trait]
 impl Sink for LakeSink {
-    type Parcel = Parcel;
+    /// The contents are counted only for a raw lane.
+    type Parcel = (Parcel, Contents);
 
     fn check_kind(&self, kind: Kind) -> Result<()> {
-        self.encoder.stage.check_accepts(kind)
+        self.format.encoder.stage.check_accepts(kind)
+    }
+
+    async fn connect(&self, _read_only: bool) -> Result<()> {
+        self.log.committer.probe().await
     }
 
     async fn plan(&self, input: &Shape) -> Result<Option<Shape>> {
-        if let Some(folders) = &self.folders {
-            folders.plan(input).await?;
-        }
-        self.encoder.plan(input).await.map(Some)
+        self.check_kind(input.kind())?;
+        self.planned.get_or_init(|| input.clone());
+        let stored = if let Some(router) = &self.router { router.plan(input).await? } else { input.clone() };
+        self.format
+            .encoder
+            .plan(&stored)
+            .await
+            .map(|encoded| Some(encoded).filter(|encoded| *encoded != Shape::Raw))
     }
 
-    async fn pack(&self, batch: &Arc<Batch>, source: Provenance<'_>) -> Result<Packed<Parcel>> {
-        let Some(folders) = &self.folders else {
-            let Packed { parcel: (shape, block), rejects } =
-                Packed::block(&self.encoder, &batch.payload).await?;
-            return Ok(Packed { parcel: Parcel { shape, blocks: vec![(String::new(), block)] }, rejects });
+    async fn pack(&self, batch: &Arc<Batch>, source: Provenance<'_>) -> Result<Packed<Self::Parcel>> {
+        let contents =
+            batch.payload.rows().filter(|_| self.is_raw_lane).map(Contents::of).unwrap_or_default();
+        let Some(router) = &self.router else {
+            let Packed { parcel, rejects } = self.format.pack(batch).await?;
+            return Ok(Packed { parcel: (parcel, contents), rejects });
         };
-        let grouped = folders.group(batch, source).await?;
-        let (mut blocks, mut rejects) = (Vec::new(), grouped.rejects);
-        for (folder, records) in grouped.records {
-            let mut block = self.encoder.block(&batch.payload.take(&records)).await?;
-            let in_batch = |reject: Reject| Reject { index: records[reject.index as usize], ..reject };
-            rejects.extend(block.rejects.drain(..).map(in_batch));
-            blocks.push((folder, block));
-        }
-        Ok(Packed { parcel: Parcel { shape: batch.payload.shape(), blocks }, rejects })
+        self.check_kind(batch.payload.shape().kind())?;
+        let Routed { batch, groups, rejects } = router.route(batch, source).await?;
+        self.format.encoder.plan(&batch.payload.shape()).await?;
+        Ok(Packed { parcel: (Parcel::Rows(batch, Some(groups)), contents), rejects })
     }
 
     async fn deliver(self: Arc<Self>, mut inbox: Inbox<Self::Parcel>) -> Result<()> {
+        if let Some((router, shape)) = self.router.as_ref().zip(self.planned.get()) {
+            router.prepare(shape).await?;
+        }
+        let (tally, rejections) = (inbox.tally.clone(), inbox.rejections.clone());
+        let new_files =
+            || FileSet::new(self.format.clone(), self.log.clone(), &tally.name, rejections.clone());
         // At most one commit runs, while the next one's files are written.
-        let (mut pending, mut committing) = (Pending::default(), JoinSet::<Result<()>>::new());
+        let (mut pending, mut files, mut committing) =
+            (Pending::default(), new_files(), JoinSet::<Result<()>>::new());
         loop {
             let mail = tokio::select! {
                 biased;
@@ -227,24 +208,29 @@ impl Sink for LakeSink {
             };
             let ending = match mail {
                 Mail::Delivery(delivery) => {
-                    self.add(&mut pending, delivery).await?;
-                    if !self.is_full(&pending) {
+                    self.add(&mut pending, &mut files, delivery).await?;
+                    if !self.is_full(&pending, &files) {
                         continue;
                     }
                     None
                 }
                 Mail::Flush => None,
+                Mail::End(Ending::Failed) => {
+                    return committing.join_next().await.transpose()?.transpose().map(drop);
+                }
                 Mail::End(ending) => Some(ending),
             };
+            let drained = std::mem::replace(&mut files, new_files()).drain().await?;
             committing.join_next().await.transpose()?.transpose()?;
+            let complete = ending == Some(Ending::Complete);
             let commit = self.clone().commit(
                 std::mem::take(&mut pending),
-                inbox.tally.clone(),
-                inbox.rejections.clone(),
-                ending == Some(Ending::Complete),
+                drained,
+                tally.clone(),
+                rejections.clone(),
+                complete,
             );
             match ending {
-                Some(Ending::Failed) => return Ok(()),
                 Some(_) => return commit.await,
                 None => drop(committing.spawn(commit)),
             }

@@ -1,39 +1,69 @@
-//! The commit records of a pipeline's sinks. A sink with a templated `url` has them in each of its folders.
+//! The commit records of a pipeline's sinks. A sink with a template has them in each of its folders or tables.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 use std::sync::Arc;
 
 use tokio::sync::Mutex;
 
-use super::{CommitLog, LocalStore};
+use super::committer::{Committer, escape};
+use super::iceberg::IcebergCommitter;
+use super::plain::PlainFiles;
+use super::{CommitLog, store_at};
 use crate::Result;
-use crate::spec::{SinkKind, SinkSpec};
+use crate::retry::Retry;
+use crate::spec::{Backend, Location, PipelineSpec, SinkKind, SinkSpec};
 
 #[derive(Default)]
 pub struct SinkLogs {
     pipeline: String,
+    state_dir: Option<Location>,
     recipe: Option<String>,
+    retry: Retry,
     sinks: Vec<SinkSpec>,
-    /// For each sink, its log, if it stores positions and has only one folder.
+    /// For each sink, its log, if it stores positions and is no template.
     fixed: Vec<Option<Arc<CommitLog>>>,
-    /// By the sink's index and the folder. Each is open.
-    templated: Mutex<BTreeMap<(usize, PathBuf), Arc<CommitLog>>>,
+    /// By the sink's index and its destination. Each is open.
+    templated: Mutex<BTreeMap<(usize, String), Arc<CommitLog>>>,
 }
 
 impl SinkLogs {
     /// Touches no store.
-    pub fn new(pipeline: &str, sinks: &[SinkSpec], recipe: Option<String>) -> Self {
-        let mut logs =
-            Self { pipeline: pipeline.to_owned(), recipe, sinks: sinks.to_vec(), ..Self::default() };
-        let fixed = |sink: &SinkSpec| Some(logs.make(sink, folder(sink).filter(|_| !sink.is_templated())?));
-        logs.fixed = sinks.iter().map(fixed).collect();
+    pub fn new(pipeline: &PipelineSpec, sinks: &[SinkSpec], recipe: Option<String>, retry: &Retry) -> Self {
+        let (name, state_dir) = (pipeline.name.clone(), Some(pipeline.state_dir.clone()));
+        let mut logs = Self {
+            pipeline: name,
+            state_dir,
+            recipe,
+            retry: retry.clone(),
+            sinks: sinks.to_vec(),
+            ..Self::default()
+        };
+        logs.fixed = sinks.iter().map(|sink| logs.make(sink).filter(|_| !sink.is_templated())).collect();
         logs
     }
 
-    fn make(&self, sink: &SinkSpec, folder: PathBuf) -> Arc<CommitLog> {
-        let store = Arc::new(LocalStore::new(folder));
-        Arc::new(CommitLog::new(store, &[&self.pipeline, &sink.name], self.recipe.clone()))
+    /// A log that is not shared, and not open. `None` for a sink that stores no positions.
+    pub fn make(&self, sink: &SinkSpec) -> Option<Arc<CommitLog>> {
+        let (owner, retry) = (&escape(&[&self.pipeline, &sink.name]), &self.retry);
+        let committer: Arc<dyn Committer> = match &sink.kind {
+            SinkKind::ObjectStore(lake) => match &lake.backend {
+                Backend::Files { location, .. } => Arc::new(PlainFiles::new(
+                    store_at(location, owner, retry),
+                    owner,
+                    &lake.encode.connector.name,
+                )),
+                Backend::Iceberg(spec) => {
+                    Arc::new(IcebergCommitter::new(spec.as_ref().clone(), owner, retry.clone()))
+                }
+            },
+            // A raw lane that a service holds.
+            _ => Arc::new(PlainFiles::new(
+                store_at(sink.lane.as_ref().and(self.state_dir.as_ref())?, owner, retry),
+                owner,
+                "",
+            )),
+        };
+        Some(Arc::new(CommitLog::new(committer, owner, self.recipe.clone(), retry.clone())))
     }
 
     /// An entry for every sink, for a source that has no topics.
@@ -43,7 +73,19 @@ impl SinkLogs {
 
     /// Whether any sink stores positions.
     pub fn any(&self) -> bool {
-        self.sinks.iter().any(|sink| folder(sink).is_some())
+        self.sinks.iter().any(SinkSpec::stores_positions)
+    }
+
+    pub fn raw_lane(&self) -> Option<&Arc<CommitLog>> {
+        self.sinks.first()?.lane.as_ref().and(self.fixed[0].as_ref())
+    }
+
+    /// As `of`, for the sinks that the source's position waits for.
+    pub async fn for_source(&self, topic: &str) -> Result<Vec<Option<Arc<CommitLog>>>> {
+        match self.raw_lane() {
+            Some(lane) => Ok(vec![Some(lane.clone())]),
+            None => self.of(topic).await,
+        }
     }
 
     /// An entry for every sink: where it stores this topic's positions, if it does.
@@ -57,13 +99,14 @@ impl SinkLogs {
 
     pub async fn of_sink(&self, index: usize, topic: Option<&str>) -> Result<Option<Arc<CommitLog>>> {
         let sink = &self.sinks[index];
-        let Some(topic) = topic.filter(|_| sink.is_templated() && folder(sink).is_some()) else {
+        let Some(topic) = topic.filter(|_| sink.is_templated() && sink.stores_positions()) else {
             return Ok(self.fixed[index].clone());
         };
-        let Some(folder) = folder(&sink.for_topic(topic)?) else { return Ok(None) };
-        let (key, mut templated) = ((index, folder.clone()), self.templated.lock().await);
-        if !templated.contains_key(&key) {
-            let log = self.make(sink, folder);
+        let sink = sink.for_topic(topic)?;
+        let (key, mut templated) = ((index, sink.destination()), self.templated.lock().await);
+        if !templated.contains_key(&key)
+            && let Some(log) = self.make(&sink)
+        {
             log.open().await?;
             templated.insert(key.clone(), log);
         }
@@ -74,8 +117,4 @@ impl SinkLogs {
     pub async fn all(&self) -> Vec<Arc<CommitLog>> {
         self.fixed.iter().flatten().chain(self.templated.lock().await.values()).cloned().collect()
     }
-}
-
-fn folder(sink: &SinkSpec) -> Option<PathBuf> {
-    if let SinkKind::ObjectStore { folder, .. } = &sink.kind { Some(folder.clone()) } else { None }
 }

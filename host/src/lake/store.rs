@@ -1,8 +1,23 @@
 //! What the commit protocol needs of a store. Paths are relative, with `/` between their parts.
 
+use std::sync::Arc;
+use std::time::Duration;
+
 use async_trait::async_trait;
 
+use super::{LocalStore, RemoteStore};
 use crate::Result;
+use crate::capability::input::InputFile;
+use crate::retry::Retry;
+use crate::spec::Location;
+
+/// Touches nothing yet. `owner` is the escaped name of whoever writes through it.
+pub fn store_at(location: &Location, owner: &str, retry: &Retry) -> Arc<dyn Store> {
+    match location {
+        Location::Local(folder) => Arc::new(LocalStore::new(folder.clone())),
+        Location::Remote(remote) => Arc::new(RemoteStore::new(remote.clone(), owner, retry.clone(), None)),
+    }
+}
 
 #[async_trait]
 pub trait Store: Send + Sync {
@@ -13,6 +28,9 @@ pub trait Store: Send + Sync {
     async fn list(&self, folder: &str) -> Result<Vec<String>>;
 
     async fn read(&self, path: &str) -> Result<Option<Vec<u8>>>;
+
+    /// As `read`, for a file of any size.
+    async fn fetch(&self, path: &str) -> Result<Option<InputFile>>;
 
     /// Atomic and durable. Where the path is taken it does nothing, and that is no error.
     async fn put_if_absent(&self, path: &str, content: Vec<u8>) -> Result<()>;
@@ -28,6 +46,11 @@ pub trait Store: Send + Sync {
 
     /// Begins a file with a header that [`Upload::finish`] replaces.
     async fn upload(&self, path: &str, header: Vec<u8>) -> Result<Box<dyn Upload>>;
+
+    /// Frees what this owner's unfinished uploads of at least this age take up, where no listing shows them.
+    async fn abort_uploads(&self, _min_age: Duration) -> Result<()> {
+        Ok(())
+    }
 }
 
 /// A file being written. Dropping it unfinished deletes it.
@@ -35,6 +58,6 @@ pub trait Store: Send + Sync {
 pub trait Upload: Send + Sync {
     async fn append(&mut self, bytes: &[u8]) -> Result<()>;
 
-    /// Makes the file durable. It is cheapest when the header has the length of the first.
+    /// Makes the file durable. The header is no shorter than the first, and cheapest when as long.
     async fn finish(self: Box<Self>, header: Vec<u8>) -> Result<()>;
 }

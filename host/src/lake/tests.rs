@@ -5,12 +5,17 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use async_trait::async_trait;
+use cofferdam_data::Shape;
 use futures::future::BoxFuture;
 use parking_lot::Mutex;
 
-use super::commit_log::Staged;
-use super::{CommitLog, LocalStore, Positions, Store, Upload};
+use super::commit_log::Commit;
+use super::committer::DataFile;
+use super::plain::PlainFiles;
+use super::{CommitLog, LocalStore, Positions, Shelf, Slot, Store, Upload};
+use crate::capability::input::InputFile;
 use crate::flow::Position;
+use crate::retry::Retry;
 use crate::{Error, Result};
 
 const KEY: &str = "kafka:t:0";
@@ -51,6 +56,10 @@ impl Store for Flaky {
         self.alive()?.read(path).await
     }
 
+    async fn fetch(&self, path: &str) -> Result<Option<InputFile>> {
+        self.alive()?.fetch(path).await
+    }
+
     async fn put_if_absent(&self, path: &str, content: Vec<u8>) -> Result<()> {
         let meanwhile = self.meanwhile.lock().take();
         futures::future::OptionFuture::from(meanwhile).await;
@@ -87,25 +96,32 @@ struct Writer {
 
 impl Writer {
     async fn start(store: Flaky, key: &'static str) -> Result<Self> {
-        let log = CommitLog::new(Arc::new(store), &["pipeline", "sink"], None);
+        let files = PlainFiles::new(Arc::new(store), "pipeline.sink", "avro");
+        let log = CommitLog::new(Arc::new(files), "pipeline.sink", None, Retry::default());
         log.open().await?;
         let next = log.claim(&[key.to_owned()]).await?.remove(0).map_or(0, |position| position.offset);
         Ok(Self { log, key, next })
     }
 
     async fn commit(&mut self, records: u64) -> Result<()> {
-        let mut staged = Vec::new();
+        let mut files = Vec::new();
         for record in self.next..self.next + records {
-            let name = self.log.stage().await;
-            let mut upload = self.log.store.upload(&self.log.staged_path(&name), Vec::new()).await?;
+            let (path, mut upload) = self.log.create(&Slot::default(), Vec::new()).await?;
             upload.append(record.to_string().as_bytes()).await?;
             upload.finish(Vec::new()).await?;
-            staged.push(Staged { name, folder: String::new() });
+            files.push(DataFile {
+                path,
+                slot: Slot::default(),
+                shape: Shape::Raw,
+                rows: 1,
+                bytes: 1,
+                columns: Vec::new(),
+            });
         }
         self.next += records;
         let positions =
             Positions::from([(self.key.to_owned(), Position { offset: self.next, ..Position::default() })]);
-        self.log.commit(positions, &staged, "avro", false).await
+        self.log.commit(Commit { positions, files, ..Commit::default() }).await
     }
 }
 

@@ -63,6 +63,7 @@ impl Page<'_> {
         of_sinks("written", "Records that a sink holds durably", |sink| &sink.written);
         of_sinks("filtered", "Records that a sink's `when` or transforms left out", |sink| &sink.filtered);
         of_sinks("rejected", "Rejections by a sink, its transforms or its encoder", |sink| &sink.rejected);
+        of_sinks("caught_up", "Messages that a sink was given from the raw lane", |sink| &sink.caught_up);
     }
 
     fn delays(&mut self, tally: &Tally) {

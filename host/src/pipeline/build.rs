@@ -7,6 +7,7 @@ use sha2::{Digest, Sha256};
 use super::RunOptions;
 use super::dead_letters::DeadLetters;
 use super::destination::Destination;
+use super::origin::Origin;
 use super::outlets::Workshop;
 use super::route::Approach;
 use crate::capability::Access;
@@ -25,6 +26,7 @@ pub struct Stages {
     pub transforms: Vec<Transform>,
     pub sinks: Vec<Destination>,
     pub dead_letters: Vec<Arc<DeadLetters>>,
+    pub workshop: Arc<Workshop>,
     pub sink_logs: Arc<SinkLogs>,
     pub letter_logs: Arc<SinkLogs>,
     /// A digest of all that decides which rows a file gives.
@@ -57,8 +59,10 @@ impl Stages {
         };
         let transforms = open_transforms(&sandbox, &spec.transform, None).await?;
         let recipe = recipe(spec, decoder.as_deref(), &transforms);
-        let sink_logs = Arc::new(SinkLogs::new(&spec.name, &spec.sinks, Some(recipe.clone())));
-        let letter_logs = Arc::new(SinkLogs::new(&spec.name, &spec.dead_letters, None));
+        // A replay's stages say nothing of how a file source's files were read.
+        let of_files = options.origin.is_none().then(|| recipe.clone());
+        let sink_logs = Arc::new(SinkLogs::new(spec, &spec.sinks, of_files, &retry));
+        let letter_logs = Arc::new(SinkLogs::new(spec, &spec.dead_letters, None, &retry));
         let workshop = Arc::new(Workshop {
             sandbox,
             access,
@@ -67,6 +71,8 @@ impl Stages {
             preview: options.preview,
             until_end: options.until_end,
             kept: options.stand_ins.as_ref().map(|stand_ins| stand_ins.kept.clone()),
+            threads: options.threads,
+            tally: tally.clone(),
         });
 
         let mut dead_letters = Vec::new();
@@ -99,19 +105,32 @@ impl Stages {
         let rejections = apply(&spec.on_error, &tally.rejected, None)?;
         let mut sinks = Vec::new();
         for (index, (sink, tally)) in spec.sinks.iter().zip(&tally.sinks).enumerate() {
-            let on_error = sink.on_error.as_ref().unwrap_or(&spec.on_error);
-            let rejections = apply(on_error, &tally.rejected, rejections.letterbox().cloned())?;
+            let rejections = match &sink.lane {
+                Some(_) => Rejections {
+                    policy: Policy::Fail,
+                    count: tally.rejected.clone(),
+                    rate: None,
+                    upstream: None,
+                },
+                None => apply(
+                    sink.on_error.as_ref().unwrap_or(&spec.on_error),
+                    &tally.rejected,
+                    rejections.letterbox().cloned(),
+                )?,
+            };
             let may_get_rows = decoder.is_some() || !transforms.is_empty();
             let approach = approach(&workshop, sink, index, tally, rejections, may_get_rows).await?;
             sinks.push(Destination::new(workshop.clone(), sink, approach, sink_logs.clone()).await?);
         }
         Ok(Self {
             source_name: spec.source.name(),
-            splits_files: matches!(&spec.source, SourceSpec::File(file) if file.framing.is_none()),
+            splits_files: matches!(&spec.source, SourceSpec::File(file) if file.framing.is_none())
+                && !matches!(options.origin, Some(Origin::Replay(_))),
             decoder,
             transforms,
             sinks,
             dead_letters,
+            workshop,
             sink_logs,
             letter_logs,
             recipe,
@@ -127,6 +146,12 @@ impl Stages {
     /// Whether each topic has sinks of its own.
     pub fn is_per_topic(&self) -> bool {
         self.sinks.iter().any(|sink| sink.spec.is_templated())
+    }
+
+    /// A decoder merges the schemas that it meets, and one table must not get another's columns.
+    pub async fn decoder_for_topic(&self) -> Result<Option<Arc<Decoder>>> {
+        let Some(shared) = &self.decoder else { return Ok(None) };
+        Ok(Some(Arc::new(self.retry.run(|| Decoder::open(shared.stage.clone(), self.threads)).await?)))
     }
 
     /// Of the sinks and the dead letters, as far as their topics are known.

@@ -9,8 +9,9 @@ use tokio::sync::OnceCell;
 use super::fit::{Fitting, Known};
 use super::outlets::{OutletBuilder, Workshop};
 use super::route::{Approach, Outlet};
+use crate::capability::Access;
 use crate::lake::SinkLogs;
-use crate::spec::SinkSpec;
+use crate::spec::{SinkKind, SinkSpec};
 use crate::{Error, Result};
 
 /// A sink that is connected, and what `check` says of it.
@@ -39,7 +40,8 @@ impl Destination {
         let approach = Arc::new(approach);
         let builder =
             OutletBuilder { workshop: &workshop, sink: spec, approach: &approach, is_per_topic: false };
-        let outlet = builder.build(logs.fixed()[approach.index].clone()).await?;
+        // A template's sample is never started.
+        let outlet = builder.build(logs.fixed()[approach.index].clone().or_else(|| logs.make(spec))).await?;
         Ok(Self {
             spec: spec.clone(),
             approach,
@@ -64,11 +66,26 @@ impl Destination {
         self.outlet.check_kinds(&input)?;
         let output = match self.spec.is_templated() {
             true => "checked for each topic".to_owned(),
-            false => self.outlet.fit(fitting, &input).await?,
+            false => match self.outlet.fit(fitting, &input).await {
+                Err(outage) if self.may_wait(&outage) => {
+                    tracing::warn!("{outage}; {} will catch up from the raw lane", self.label());
+                    "not checked".to_owned()
+                }
+                fitted => fitted?,
+            },
         };
         fitting.note(self.label(), output);
         self.input.get_or_init(|| input);
         Ok(())
+    }
+
+    /// Whether a run may start although this sink failed so: the raw lane must not wait for another's outage.
+    pub fn may_wait(&self, error: &Error) -> bool {
+        matches!(error, Error::GaveUp(_))
+            && self.workshop.access == Access::Full
+            && self.logs.raw_lane().is_some()
+            && matches!(self.spec.kind, SinkKind::Guest(_))
+            && self.spec.lane.is_none()
     }
 
     /// The one sink, unless this is a template.

@@ -1,7 +1,6 @@
 //! Gives each unit a place at every sink, and then a task.
 
 use std::sync::Arc;
-use std::time::Instant;
 
 use futures::StreamExt;
 use futures::stream::FuturesUnordered;
@@ -79,11 +78,7 @@ impl Dispatcher<'_> {
                     None => return Ok(None),
                 }
             }
-            // A decoder merges the schemas that it meets, and one table must not get another's columns.
-            if let Some(shared) = &mut decoder {
-                *shared =
-                    Arc::new(stages.retry.run(|| Decoder::open(shared.stage.clone(), stages.threads)).await?);
-            }
+            decoder = stages.decoder_for_topic().await?;
         }
         let own = lanes.len();
         lanes.extend(stages.sinks.iter().filter_map(|sink| Some(self.lanes.to(sink.fixed()?, false))));
@@ -107,8 +102,7 @@ impl Dispatcher<'_> {
             if path.lanes.len() != self.stages.sinks.len() {
                 return Err(Error::Internal("the source did not use its topic's feed".into()));
             }
-            let (latency, began) = (self.stages.tally.batch_latency.clone(), Instant::now());
-            ticket.on_durable(move || latency.record(began));
+            self.stages.count_in(&unit, &ticket);
             let mut places = Vec::with_capacity(path.lanes.len());
             for (index, lane) in path.lanes.iter().enumerate() {
                 let Some(place) = lane.reserve().await else { return Ok(Some(index)) };

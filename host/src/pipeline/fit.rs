@@ -9,6 +9,7 @@ use super::build::Stages;
 use super::destination::Destination;
 use crate::Result;
 use crate::capability::Access;
+use crate::lake::raw::lane_schema;
 use crate::retry::Retry;
 use crate::sandbox::Transform;
 
@@ -107,6 +108,7 @@ impl Stages {
             // Its options may suit only files, or only messages.
             let try_input = |_| async {
                 match self.splits_files {
+                    true if decoder.indexed => Ok(()),
                     true => decoder.splitter().await?.begin_file(1).await,
                     false => decoder.decode(&Messages::default()).await.map(drop),
                 }
@@ -117,7 +119,12 @@ impl Stages {
         }
         let known = fitting.through(&self.transforms, known).await?;
         for sink in &self.sinks {
-            sink.fit(&mut fitting, known.clone()).await?;
+            let input = if sink.spec.lane.is_some() {
+                Known::Shape(Shape::Rows(lane_schema()))
+            } else {
+                known.clone()
+            };
+            sink.fit(&mut fitting, input).await?;
         }
         for letters in &self.dead_letters {
             letters.destination.fit(&mut fitting, Known::Shape(letters.shape())).await?;
@@ -135,7 +142,11 @@ impl Stages {
     pub async fn prepare_topics(&self, topics: &[String]) -> Result<()> {
         for sink in self.templates().collect::<Vec<_>>() {
             let outcomes = join_all(topics.iter().map(|topic| sink.expand(topic))).await;
-            outcomes.into_iter().reduce(Result::or).transpose()?;
+            outcomes
+                .into_iter()
+                .reduce(Result::or)
+                .filter(|outcome| !outcome.as_ref().is_err_and(|error| sink.may_wait(error)))
+                .transpose()?;
         }
         Ok(())
     }

@@ -5,9 +5,11 @@ mod dead_letters;
 mod destination;
 mod dispatch;
 mod fit;
+mod follow;
 mod guest_sink;
 mod lanes;
 mod open;
+mod origin;
 mod outlets;
 mod process;
 mod rehearse;
@@ -21,6 +23,7 @@ use std::sync::Arc;
 
 pub use fit::StageType;
 pub(crate) use open::{lock, own_log};
+pub(crate) use origin::{Origin, Replay};
 pub(crate) use rehearse::{Input, Rehearsed};
 pub use run::Control;
 pub use summary::{SinkSummary, Status, Summary};
@@ -48,6 +51,8 @@ pub struct RunOptions {
     /// Read everything again.
     pub from_start: Option<EarlierOutput>,
     pub(crate) stand_ins: Option<StandIns>,
+    /// What is read in place of the pipeline's own source.
+    pub(crate) origin: Option<Origin>,
 }
 
 /// What becomes of a pipeline's earlier output when it reads everything again.
@@ -67,6 +72,7 @@ impl Default for RunOptions {
             preview: None,
             from_start: None,
             stand_ins: None,
+            origin: None,
         }
     }
 }
@@ -82,6 +88,10 @@ impl Pipeline {
     /// An error here is a refusal: no record has been read or written.
     pub async fn prepare(engine: Arc<Engine>, mut spec: PipelineSpec, options: &RunOptions) -> Result<Self> {
         let access = if options.preview.is_some() { Access::ReadOnly } else { Access::Full };
+        let whole = spec.clone();
+        if let Some(Origin::Replay(replay)) = &options.origin {
+            replay.choose_sinks(&mut spec)?;
+        }
         if options.preview.is_some() {
             spec.sinks =
                 spec.sinks.first().map(|sink| SinkSpec::preview(sink.place.clone())).into_iter().collect();
@@ -91,10 +101,14 @@ impl Pipeline {
             }
         }
         let stages = Stages::build(engine, &spec, options, access).await?;
-        let claim = open::claim(&spec, options)?;
-        stages.fit(access).await?;
-        let opened = open::open(&spec, options, &stages, claim).await?;
-        stages.prepare_topics(&opened.source.topics()).await?;
+        let opened = if let Some(origin) = &options.origin {
+            stages.fit(access).await?;
+            Opened::without_state(origin.open(&whole, &stages).await?)
+        } else {
+            let claim = open::claim(&spec, options).await?;
+            stages.fit(access).await?;
+            open::open(&spec, options, &stages, claim).await?
+        };
         Ok(Self { name: spec.name, stages: Arc::new(stages), opened })
     }
 

@@ -8,9 +8,11 @@ use std::time::Duration;
 use super::build::Stages;
 use super::{EarlierOutput, RunOptions};
 use crate::flow::{Reading, Source};
-use crate::lake::{CommitLog, LocalStore, Positions};
+use crate::lake::raw::Archive;
+use crate::lake::{CommitLog, Positions, escape, store_at};
+use crate::retry::Retry;
 use crate::spec::{FileSpec, PipelineSpec, SinkKind, SinkSpec, SourceSpec};
-use crate::transport::file::{self, FileSource, Framing, Listed};
+use crate::transport::file::{FileSource, Framing, Listed, Lister};
 use crate::transport::iggy::IggySource;
 use crate::transport::kafka::KafkaSource;
 use crate::{Error, Result};
@@ -22,16 +24,17 @@ pub struct Opened {
     pub source: Arc<dyn Source>,
     /// Whether the source can begin again from stored positions, after another writer has moved them.
     pub can_rejoin: bool,
+    pub raw_lane: Option<Arc<Archive>>,
     _lock: Option<File>,
 }
 
 impl Opened {
     pub fn without_state(source: Arc<dyn Source>) -> Self {
-        Self { source, can_rejoin: false, _lock: None }
+        Self { source, can_rejoin: false, raw_lane: None, _lock: None }
     }
 }
 
-/// What can be settled before any service is contacted.
+/// What can be settled before any sink is contacted.
 pub struct Claim {
     files: Vec<Listed>,
     lock: Option<File>,
@@ -39,10 +42,6 @@ pub struct Claim {
 
 fn prints(sink: &SinkSpec) -> bool {
     matches!(sink.kind, SinkKind::Stdout { .. })
-}
-
-fn stores_positions(sink: &SinkSpec) -> bool {
-    matches!(sink.kind, SinkKind::ObjectStore { .. })
 }
 
 /// Each run of the sink `files` replaces the last, so it must see all of its input.
@@ -58,7 +57,7 @@ fn check_numbered_files(spec: &PipelineSpec) -> Result<()> {
     }
 }
 
-pub fn claim(spec: &PipelineSpec, options: &RunOptions) -> Result<Claim> {
+pub async fn claim(spec: &PipelineSpec, options: &RunOptions) -> Result<Claim> {
     check_numbered_files(spec)?;
     let keeps_output = |sink: &&SinkSpec| {
         matches!(sink.kind, SinkKind::Kafka { .. } | SinkKind::Iggy { .. } | SinkKind::Guest(_))
@@ -71,18 +70,31 @@ pub fn claim(spec: &PipelineSpec, options: &RunOptions) -> Result<Claim> {
             "`--overwrite` cannot take back what the sink `{name}` has written; use `--append`"
         )));
     }
+    let overwrites = options.from_start == Some(EarlierOutput::Replace);
+    if let Some(lane) = spec.raw_lane().filter(|_| overwrites) {
+        let name = &lane.name;
+        return Err(Error::Refused(format!(
+            "`--overwrite` would delete the raw lane `{name}`, which may be the only copy; use `--append`"
+        )));
+    }
     let SourceSpec::File(source) = &spec.source else { return Ok(Claim { files: Vec::new(), lock: None }) };
-    let files = file::list(source)?;
+    if overwrites && source.watch.is_some() && !options.until_end {
+        return Err(Error::Refused(
+            "`--overwrite` replaces files at the end, which `watch` never reaches; add `--until-end`".into(),
+        ));
+    }
+    let files = Lister::new(source, &spec.retry).list().await?;
     check_inputs_are_kept(spec, &files)?;
-    let stores = spec.sinks.iter().chain(&spec.dead_letters).any(stores_positions)
+    let stores = spec.sinks.iter().chain(&spec.dead_letters).any(SinkSpec::stores_positions)
         || (source.remember && !spec.sinks.iter().all(prints));
     Ok(Claim { files, lock: stores.then(|| lock(spec)).transpose()? })
 }
 
 /// The system lets go of it however the process ends.
 pub fn lock(spec: &PipelineSpec) -> Result<File> {
-    fs::create_dir_all(&spec.state_dir).map_err(Error::io("create the `state_dir`", &spec.state_dir))?;
-    let path = spec.state_dir.join(format!("{}.lock", CommitLog::escape(&[&spec.name])));
+    let folder = spec.lock_folder();
+    fs::create_dir_all(&folder).map_err(Error::io("create the `state_dir`", &folder))?;
+    let path = folder.join(format!("{}.lock", escape(&[&spec.name])));
     let file = File::create(&path).map_err(Error::io("create", &path))?;
     match file.try_lock() {
         Ok(()) => Ok(file),
@@ -126,7 +138,11 @@ pub async fn open(
             (Arc::new(source), true)
         }
     };
-    Ok(Opened { source, can_rejoin, _lock: claim.lock })
+    let raw_lane = match spec.raw_lane().zip(stages.sink_logs.raw_lane()) {
+        Some((lane, log)) => Some(stages.workshop.archive(lane, log.clone()).await?),
+        None => None,
+    };
+    Ok(Opened { source, can_rejoin, raw_lane, _lock: claim.lock })
 }
 
 /// For a source that is a log. `oldest` has each partition's first record.
@@ -140,6 +156,8 @@ async fn open_logs(
         stages.sink_logs.of(topic).await?;
         stages.letter_logs.of(topic).await?;
     }
+    // A refusal must come before the reset.
+    stages.prepare_topics(topics).await?;
     // The reset holds its own starts, or a run that is stopped now would go on at the group's.
     for (logs, starts) in [(&stages.sink_logs, oldest), (&stages.letter_logs, &Positions::new())] {
         for log in logs.all().await {
@@ -151,11 +169,19 @@ async fn open_logs(
 }
 
 /// Where files' positions are stored for the sinks that store none, if there are such sinks.
-pub fn own_log(spec: &PipelineSpec, source: &FileSpec, recipe: Option<String>) -> Option<Arc<CommitLog>> {
-    let is_needed =
-        source.remember && !spec.sinks.iter().all(prints) && !spec.sinks.iter().all(stores_positions);
-    let store = Arc::new(LocalStore::new(spec.state_dir.clone()));
-    is_needed.then(|| Arc::new(CommitLog::new(store, &[&spec.name], recipe)))
+pub fn own_log(
+    spec: &PipelineSpec,
+    source: &FileSpec,
+    recipe: Option<String>,
+    retry: &Retry,
+) -> Option<Arc<CommitLog>> {
+    let is_needed = source.remember
+        && !spec.sinks.iter().all(prints)
+        && !spec.sinks.iter().all(SinkSpec::stores_positions);
+    let owner = escape(&[&spec.name]);
+    is_needed.then(|| {
+        Arc::new(CommitLog::in_store(store_at(&spec.state_dir, &owner, retry), &owner, recipe, retry.clone()))
+    })
 }
 
 async fn open_files(
@@ -165,7 +191,8 @@ async fn open_files(
     stages: &Stages,
     files: Vec<Listed>,
 ) -> Result<FileSource> {
-    let own_log = own_log(spec, source, Some(stages.recipe.clone()));
+    let own_log = own_log(spec, source, Some(stages.recipe.clone()), &stages.retry);
+    let watch = source.watch.filter(|_| !options.until_end && options.preview.is_none());
     // The source's own goes first: a sink without a position would take it over.
     let logs: Vec<_> = own_log.iter().cloned().chain(stages.commit_logs().await).collect();
     let (resumes, mut has_read_before) = (source.remember && options.from_start.is_none(), false);
@@ -181,7 +208,7 @@ async fn open_files(
         }
     }
     // An inbox may be empty for a night, but a glob that has never matched is more likely mistyped.
-    if files.is_empty() && !has_read_before {
+    if files.is_empty() && !has_read_before && source.watch.is_none() {
         return Err(no_match(source));
     }
     for log in &logs {
@@ -195,11 +222,14 @@ async fn open_files(
         },
         (framing, _) => Framing::Host(framing.unwrap_or(crate::spec::Framing::Lines)),
     };
-    FileSource::open(source, files, framing, stages.sink_logs.fixed(), own_log, stages.tally.clone()).await
+    let lister = Lister::new(&FileSpec { watch, ..source.clone() }, &stages.retry);
+    FileSource::open(lister, files, framing, stages.sink_logs.fixed(), own_log, stages.tally.clone()).await
 }
 
 fn no_match(source: &FileSpec) -> Error {
-    source.place.error(format!("no file matches {}", source.folder.join(&source.path).display())).into()
+    let pattern =
+        if source.remote.is_some() { source.path.clone().into() } else { source.folder.join(&source.path) };
+    source.place.error(format!("no file matches {}", pattern.display())).into()
 }
 
 async fn begin(
@@ -218,15 +248,15 @@ async fn begin(
 fn check_inputs_are_kept(spec: &PipelineSpec, files: &[Listed]) -> Result<()> {
     let inputs: HashSet<_> = files.iter().filter_map(|file| file.path.canonicalize().ok()).collect();
     for sink in &spec.sinks {
-        let SinkKind::Files { prefix, count, .. } = &sink.kind else { continue };
-        let mut outputs = (0..*count).map(|number| format!("{}{number}", prefix.display()));
+        let SinkKind::Files { paths, .. } = &sink.kind else { continue };
         if let Some(output) =
-            outputs.find(|output| fs::canonicalize(output).is_ok_and(|path| inputs.contains(&path)))
+            paths.iter().find(|output| output.canonicalize().is_ok_and(|path| inputs.contains(&path)))
         {
+            let output = output.display();
             return Err(sink
                 .place
                 .error(format!(
-                    "{output} is an input, and would be replaced by the output; choose another prefix"
+                    "{output} is an input, and would be replaced by the output; choose another name for that"
                 ))
                 .into());
         }
@@ -239,10 +269,11 @@ pub async fn check_source(spec: &PipelineSpec, connect: bool) -> Result<Vec<Stri
     check_numbered_files(spec)?;
     let reading = Reading { until_end: true, from_start: false, look_only: true, retry: spec.retry.clone() };
     match (&spec.source, connect) {
+        (SourceSpec::File(FileSpec { remote: Some(_), .. }), false) => {}
         (SourceSpec::File(source), _) => {
-            match file::list(source)
-                .and_then(|files| if files.is_empty() { Err(no_match(source)) } else { Ok(()) })
-            {
+            match Lister::new(source, &Retry::AT_START).list().await.and_then(|files| {
+                if files.is_empty() && source.watch.is_none() { Err(no_match(source)) } else { Ok(()) }
+            }) {
                 // A pipeline is often checked before its files arrive.
                 Err(absent) if !connect => tracing::warn!("{absent}"),
                 listed => listed?,

@@ -6,19 +6,20 @@ use cofferdam_data::Target;
 
 use super::guest_sink::{BatchingSink, OnRefusal};
 use super::route::{Approach, Outlet, Route};
-use crate::Result;
 use crate::capability::Access;
-use crate::flow::Sink;
-use crate::lake::{CommitLog, Folders, LakeSink, LocalStore};
+use crate::flow::{Sink, Tally};
+use crate::lake::raw::{Archive, VerifiedSink};
+use crate::lake::{CommitLog, FileFormat, Folders, LakeSink, ReplayableSink, Router, Table};
 use crate::retry::Retry;
-use crate::sandbox::{Encoder, Expressions, GuestSink, Role, Sandbox};
-use crate::spec::{MessageSpec, SinkKind, SinkSpec, SourceSpec, StageSpec};
+use crate::sandbox::{Decoder, Encoder, Expressions, GuestSink, Role, Sandbox};
+use crate::spec::{Backend, LakeSpec, MessageSpec, SinkKind, SinkSpec, SourceSpec, StageSpec, VerifySpec};
 use crate::transport::iggy::IggySink;
 use crate::transport::kafka::KafkaSink;
 use crate::transport::memory::{Kept, MemorySink};
 use crate::transport::numbered_files::NumberedFiles;
 use crate::transport::outgoing::Packer;
 use crate::transport::stdout::{Output, StdoutSink};
+use crate::{Error, Result};
 
 /// All that it takes to make a sink. It lasts the run, since new topics need new sinks.
 pub struct Workshop {
@@ -30,6 +31,31 @@ pub struct Workshop {
     pub until_end: bool,
     /// Under `cofferdam test`, every sink only keeps what it gets, here.
     pub kept: Option<Arc<Kept>>,
+    pub threads: usize,
+    pub tally: Arc<Tally>,
+}
+
+impl Workshop {
+    /// The decoder of the files that a sink has written.
+    pub async fn reader(&self, stage: &StageSpec, sink: &SinkSpec) -> Result<Arc<Decoder>> {
+        self.sandbox.open(stage, Role::Decoder, Some(&sink.name), Decoder::open).await.map(Arc::new)
+    }
+
+    /// The way to read a raw lane back.
+    pub async fn archive(&self, lane: &SinkSpec, log: Arc<CommitLog>) -> Result<Arc<Archive>> {
+        let (stage, sink): (_, Arc<dyn ReplayableSink>) = match (&lane.kind, verify_via(lane)) {
+            (_, Some(via)) => {
+                (via.table.decode(), Arc::new(Table::new(via.table.clone(), "", self.retry.clone())))
+            }
+            (SinkKind::ObjectStore(lake), _) => (lake.decode(), log.committer.clone()),
+            _ => return Err(Error::Internal(format!("the sink `{}` cannot be read back", lane.name))),
+        };
+        Ok(Arc::new(Archive { log, sink, decoder: self.reader(&stage, lane).await? }))
+    }
+}
+
+fn verify_via(sink: &SinkSpec) -> Option<&VerifySpec> {
+    sink.lane.as_ref()?.verify_via.as_deref()
 }
 
 pub struct OutletBuilder<'a> {
@@ -61,12 +87,9 @@ impl OutletBuilder<'_> {
                 };
                 self.route(StdoutSink { output, limit: self.workshop.preview, retry })
             }
-            SinkKind::Files { prefix, count, encode } => self.route(NumberedFiles::new(
-                prefix.clone(),
-                *count,
-                self.encoder(encode, Target::File).await?,
-                retry,
-            )),
+            SinkKind::Files { paths, encode } => {
+                self.route(NumberedFiles::new(paths.clone(), self.file_format(encode, None).await?))
+            }
             SinkKind::Kafka { spec, encode } => {
                 self.check_for_loop()?;
                 let packer = self.packer("kafka", &spec.topic, &spec.messages, encode.as_ref()).await?;
@@ -80,6 +103,18 @@ impl OutletBuilder<'_> {
             SinkKind::Guest(stage) => {
                 let open = |stage, _| GuestSink::open(stage);
                 let guest = self.workshop.sandbox.open(stage, Role::Sink, Some(&sink.name), open).await?;
+                if let Some(via) = verify_via(sink) {
+                    let archive = self.workshop.archive(sink, stored_in(log)?).await?;
+                    let table = Arc::new(Table::new(via.table.clone(), "", retry.clone()));
+                    return Ok(self.route(VerifiedSink {
+                        guest,
+                        archive,
+                        table,
+                        timeout: via.timeout,
+                        batch: sink.batch,
+                        retry,
+                    }));
+                }
                 let on_refusal = match (self.is_per_topic, self.workshop.until_end) {
                     (false, _) => OnRefusal::StopAll,
                     (true, false) => OnRefusal::Pause,
@@ -87,21 +122,29 @@ impl OutletBuilder<'_> {
                 };
                 self.route(BatchingSink::new(guest, sink.batch, retry, on_refusal))
             }
-            SinkKind::ObjectStore { folder, encode, partition_by } => {
-                let folders = self.expressions(partition_by.as_deref()).await?.map(Folders);
-                // A template's sample has none, and is never started.
-                let log = log.unwrap_or_else(|| {
-                    Arc::new(CommitLog::new(Arc::new(LocalStore::new(folder.clone())), &[], None))
-                });
-                self.route(LakeSink::new(
-                    log,
-                    self.encoder(encode, Target::File).await?,
-                    folders,
-                    sink.batch,
-                    retry,
-                ))
-            }
+            SinkKind::ObjectStore(lake) => self.route(self.lake_sink(lake, stored_in(log)?).await?),
         })
+    }
+
+    async fn lake_sink(&self, lake: &LakeSpec, log: Arc<CommitLog>) -> Result<LakeSink> {
+        let router = match &lake.backend {
+            Backend::Files { partition_by: Some(stage), .. } => self
+                .expressions(Some(stage))
+                .await?
+                .map(|expressions| Box::new(Folders(expressions)) as Box<dyn Router>),
+            _ => log.committer.clone().router(self.workshop.access),
+        };
+        let mut format = self.file_format(&lake.encode, lake.memory).await?;
+        (format.max_file_rows, format.max_file_bytes) =
+            (lake.max_file_rows.unwrap_or(usize::MAX), lake.max_file_bytes);
+        Ok(LakeSink::new(self.sink, log, format, router, self.workshop.tally.clone()))
+    }
+
+    async fn file_format(&self, encode: &StageSpec, memory: Option<usize>) -> Result<FileFormat> {
+        let Workshop { retry, threads, .. } = self.workshop;
+        // Each table of a template gathers by itself, and there may be many.
+        let memory = memory.or(self.is_per_topic.then_some(LakeSpec::MIN_MEMORY));
+        Ok(FileFormat::new(self.encoder(encode, Target::File).await?, retry.clone(), memory, *threads))
     }
 
     /// A pattern easily matches the pipeline's own output, which would then go round without end.
@@ -164,4 +207,8 @@ impl OutletBuilder<'_> {
     fn route(&self, sink: impl Sink) -> Arc<dyn Outlet> {
         Arc::new(Route { sink: Arc::new(sink), approach: self.approach.clone() })
     }
+}
+
+fn stored_in(log: Option<Arc<CommitLog>>) -> Result<Arc<CommitLog>> {
+    log.ok_or_else(|| Error::Internal("a sink that stores positions has no commit log".into()))
 }

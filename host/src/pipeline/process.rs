@@ -1,8 +1,9 @@
 //! Takes one unit through the decoder and the transforms. Units are processed on all threads at once.
 
 use std::sync::Arc;
+use std::time::Instant;
 
-use cofferdam_data::{Batch, Chunk, Messages, Outcome, Payload};
+use cofferdam_data::{Batch, Messages, Outcome, Payload, Piece};
 
 use super::build::Stages;
 use super::route::{Place, Work};
@@ -11,19 +12,59 @@ use crate::flow::{Blamed, Content, Originals, Provenance, Span, Ticket, Unit};
 use crate::sandbox::Decoder;
 use crate::{Error, Result};
 
+/// A unit that has passed the pipeline's own stages.
+pub struct Prepared {
+    span: Arc<Span>,
+    batches: Vec<Arc<Batch>>,
+    raw: Option<Arc<Batch>>,
+}
+
+impl Prepared {
+    pub fn work<'a>(&'a self, ticket: &'a Ticket) -> Work<'a> {
+        let source = self.raw.as_ref().and_then(|raw| raw.payload.messages());
+        Work { span: &self.span, batches: &self.batches, source, ticket }
+    }
+}
+
 impl Stages {
+    /// For a unit that has come from the source.
+    pub fn count_in(&self, unit: &Unit, ticket: &Ticket) {
+        if let Content::Messages(messages) = &unit.content {
+            self.tally.read.add(messages.len());
+        }
+        let (latency, began) = (self.tally.batch_latency.clone(), Instant::now());
+        ticket.on_durable(move || latency.record(began));
+    }
+
     pub async fn process(
         self: Arc<Self>,
         decoder: Option<Arc<Decoder>>,
-        Unit { span, content }: Unit,
+        unit: Unit,
         ticket: Ticket,
         places: Vec<Box<dyn Place>>,
     ) -> Result<()> {
+        let prepared = self.prepare(decoder, unit, &ticket).await?;
+        // No sink gets a batch until every sink has accepted it.
+        let mut packed = Vec::with_capacity(places.len());
+        for place in places {
+            packed.push(place.pack(&prepared.work(&ticket)).await?);
+        }
+        packed.into_iter().for_each(|send| send());
+        ticket.acknowledge();
+        Ok(())
+    }
+
+    pub async fn prepare(
+        &self,
+        decoder: Option<Arc<Decoder>>,
+        Unit { span, content }: Unit,
+        ticket: &Ticket,
+    ) -> Result<Prepared> {
+        let (time, mut decoded) = (content.time(), None);
         let (mut raw, mut chunk) = (None, None);
         let (records, originals) = match (content, &decoder) {
             (Content::Messages(messages), _) => {
                 let batch = raw.insert(Arc::new(Batch::one_to_one(Payload::Raw(*messages))));
-                self.tally.read.add(batch.origins.len());
                 (batch.origins.len(), Originals::Messages(batch.clone()))
             }
             (Content::Chunk(piece, bytes), Some(decoder)) => {
@@ -33,54 +74,48 @@ impl Stages {
             (Content::Chunk(..), None) => {
                 return Err(Error::Internal("a file was split without a decoder".into()));
             }
+            (Content::Decoded(piece), _) => (decoded.insert(piece).records as usize, Originals::NotKept),
             (Content::Nothing, _) => (0, Originals::NotKept),
         };
         let originals = if self.dead_letters.is_empty() { Originals::NotKept } else { originals };
-        let span = Arc::new(Span { ordinal: self.entered.add(records), originals, ..span });
+        let span = Arc::new(Span { ordinal: self.entered.add(records), originals, time, ..span });
         let messages = raw.as_ref().and_then(|raw| raw.payload.messages());
         let steps = Steps {
             source: Provenance { span: &span, messages },
-            ticket: &ticket,
+            ticket,
             retry: &self.retry,
             rejections: &self.rejections,
             filtered: &self.tally.filtered,
         };
-        let batches = match (&decoder, &raw, chunk) {
-            (Some(decoder), Some(raw), _) => {
+        let batches = match (&decoder, &raw, chunk, decoded) {
+            (Some(decoder), Some(raw), ..) => {
                 steps.run(decoder.as_ref(), vec![self.without_tombstones(&span, raw.clone())?]).await?
             }
-            (Some(decoder), _, Some((chunk, bytes))) => {
-                self.decode_chunk(&span, &ticket, decoder, &chunk, &bytes).await?
+            (Some(decoder), _, Some((chunk, bytes)), _) => {
+                let outcome = self.retry.run(|| decoder.decode_chunk(&chunk, &bytes)).await;
+                let outcome = outcome.map_err(|error| error.at(span.place(0, chunk.records - 1)))?;
+                self.account(&span, ticket, decoder, Piece { records: chunk.records, outcome }).await?
             }
+            (Some(decoder), _, _, Some(piece)) => self.account(&span, ticket, decoder, piece).await?,
             _ => raw.iter().cloned().collect(),
         };
         let batches = steps.transform(&self.transforms, batches).await?;
-        let work = Work { span: &span, batches: &batches, source: messages, ticket: &ticket };
-        // No sink gets a batch until every sink has accepted it.
-        let mut packed = Vec::with_capacity(places.len());
-        for place in places {
-            packed.push(place.pack(&work).await?);
-        }
-        packed.into_iter().for_each(|send| send());
-        ticket.acknowledge();
-        Ok(())
+        Ok(Prepared { span, batches, raw })
     }
 
-    async fn decode_chunk(
+    /// For a piece of a file.
+    async fn account(
         &self,
         span: &Span,
         ticket: &Ticket,
         decoder: &Decoder,
-        chunk: &Chunk,
-        bytes: &[u8],
+        piece: Piece,
     ) -> Result<Vec<Arc<Batch>>> {
-        let outcome = self.retry.run(|| decoder.decode_chunk(chunk, bytes)).await;
-        let Outcome { batches, rejects, skipped } =
-            outcome.map_err(|error| error.at(span.place(0, chunk.records - 1)))?;
-        self.tally.read.add(chunk.records as usize - skipped.len());
+        let Piece { records, outcome: Outcome { batches, rejects, skipped } } = piece;
+        self.tally.read.add(records as usize - skipped.len());
         self.tally.ignored.add(skipped.len());
         if !rejects.is_empty() {
-            let origins: &Vec<u32> = &(0..chunk.records).collect();
+            let origins: &Vec<u32> = &(0..records).collect();
             let blamed = Blamed { stage: &decoder.stage.label, span, ticket, origins, input: None };
             self.rejections.handle(blamed, rejects).await?;
         }

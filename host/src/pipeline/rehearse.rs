@@ -53,7 +53,7 @@ impl Pipeline {
         let options =
             RunOptions { stand_ins: Some(StandIns { schemas, kept: kept.clone() }), ..options.clone() };
         if let (SourceSpec::File(source), Input::File(path)) = (&mut spec.source, &input) {
-            source.remember = false;
+            (source.remember, source.watch, source.remote) = (false, None, None);
             source.folder = path.parent().unwrap_or(Path::new("")).to_owned();
             source.path = Path::new(".").join(path.file_name().unwrap_or_default()).display().to_string();
         }
@@ -65,7 +65,7 @@ impl Pipeline {
                 sinks: spec.sinks.len(),
             })),
             (Input::File(_), SourceSpec::File(_)) => {
-                open::open(&spec, &options, &stages, open::claim(&spec, &options)?).await?
+                open::open(&spec, &options, &stages, open::claim(&spec, &options).await?).await?
             }
             (Input::File(_), _) => return Err(Error::Internal("a file cannot stand in for a log".into())),
         };
@@ -81,6 +81,7 @@ impl Pipeline {
 /// Its sinks become ones that store no positions, and all rejects go to one of them.
 fn without_services(spec: &PipelineSpec) -> PipelineSpec {
     let mut spec = spec.clone();
+    spec.sinks.retain(|sink| sink.lane.is_none());
     for sink in &mut spec.sinks {
         (sink.kind, sink.template, sink.on_error) = (SinkKind::Stdout { encode: None }, None, None);
     }

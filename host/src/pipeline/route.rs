@@ -111,7 +111,7 @@ impl<S: Sink> Route<S> {
     /// `None` if the sink holds the whole span already, and is past it.
     async fn pack(&self, work: &Work<'_>) -> Result<Option<Delivery<S::Parcel>>> {
         let Approach { index, when, transforms, rejections, retry, tally, .. } = &*self.approach;
-        let (span, ticket, held) = (work.span, work.ticket, work.span.lease.held[*index]);
+        let (span, ticket, held) = (work.span, work.ticket, work.ticket.held(*index));
         let is_news = span.end.offset > held || (span.end.offset == held && span.end.is_finished_file());
         if !is_news {
             return Ok(None);

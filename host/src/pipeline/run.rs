@@ -9,7 +9,7 @@ use tokio_util::task::AbortOnDropHandle;
 
 use super::dispatch::Dispatcher;
 use super::lanes::Lanes;
-use super::{Pipeline, Status, Summary};
+use super::{Pipeline, Status, Summary, follow};
 use crate::flow::{Ending, Feed};
 use crate::{Error, Result};
 
@@ -55,7 +55,10 @@ impl Pipeline {
                     waited?;
                     backoff.withdraw();
                     for log in self.stages.commit_logs().await {
-                        log.open().await?;
+                        let Some(opened) = control.stop.run_until_cancelled(log.open()).await else {
+                            return Ok(false);
+                        };
+                        opened?;
                     }
                 }
                 outcome => return outcome,
@@ -66,7 +69,9 @@ impl Pipeline {
     /// One reading of the source from its stored positions. True if it reached the end.
     async fn attempt(&self, control: &Control) -> Result<bool> {
         let stop = control.stop.child_token();
-        let (feed, branches) = Feed::new(stop.clone(), self.stages.is_per_topic());
+        let raw_lane = self.opened.raw_lane.as_ref();
+        let (mut feed, branches) = Feed::new(stop.clone(), self.stages.is_per_topic() && raw_lane.is_none());
+        let raw_lane = raw_lane.map(|archive| (archive, feed.tenures()));
         let mut reading = AbortOnDropHandle::new(tokio::spawn(self.opened.source.clone().read(feed)));
         let (lanes, mut sinks) = Lanes::new(2 * self.stages.threads + 2, stop.clone());
         let mut couriers: JoinSet<Result<()>> = self
@@ -78,16 +83,21 @@ impl Pipeline {
 
         let flow = async {
             let dispatch = async {
-                let sinks_lasted = Dispatcher { stages: &self.stages, lanes: &lanes }.run(branches).await?;
+                let sinks_lasted = match raw_lane {
+                    Some((archive, tenures)) => {
+                        follow::run(&self.stages, archive, &lanes, branches, tenures).await?
+                    }
+                    None => Dispatcher { stages: &self.stages, lanes: &lanes }.run(branches).await?,
+                };
                 if !sinks_lasted {
                     stop.cancel();
                 }
                 Ok(sinks_lasted)
             };
-            // What was read before a source failed is delivered first, unless a paused topic could hold that up.
+            // What was read before a source failed is delivered first, unless a stalled sink could hold that up.
             let read = async {
                 match (&mut reading).await? {
-                    Err(error) if self.stages.is_per_topic() => Err(error),
+                    Err(error) if self.stages.is_per_topic() || self.opened.raw_lane.is_some() => Err(error),
                     outcome => Ok(outcome),
                 }
             };

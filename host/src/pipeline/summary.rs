@@ -50,6 +50,8 @@ pub struct SinkSummary {
     pub written: u64,
     pub filtered: u64,
     pub rejected: u64,
+    /// Messages that it was given from the raw lane.
+    pub caught_up: u64,
 }
 
 fn as_text<S: Serializer>(error: &Option<Error>, serializer: S) -> Result<S::Ok, S::Error> {
@@ -63,7 +65,13 @@ impl Summary {
                 (sink.written.get(), sink.filtered.get(), sink.rejected.get());
             (
                 sink.name.clone(),
-                SinkSummary { destination: sink.destination.clone(), written, filtered, rejected },
+                SinkSummary {
+                    destination: sink.destination.clone(),
+                    written,
+                    filtered,
+                    rejected,
+                    caught_up: sink.caught_up.get(),
+                },
             )
         });
         Self {
@@ -92,7 +100,10 @@ impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let status = format!("{:?}", self.status).to_lowercase();
         write!(f, "{}: {status} in {:.2} s", self.pipeline, self.seconds)?;
-        if self.status == Status::Done && self.read == 0 {
+        if self.status == Status::Done
+            && self.read == 0
+            && self.sinks.values().all(|sink| sink.caught_up == 0)
+        {
             f.write_str(", nothing new to read")?;
         }
         let mut line = |label: &str, count: u64, note: String| {
@@ -108,6 +119,9 @@ impl fmt::Display for Summary {
         )?;
         for (name, sink) in &self.sinks {
             line("written", sink.written, format!("to {name} ({})", sink.destination))?;
+            if sink.caught_up > 0 {
+                line("caught up", sink.caught_up, format!("messages to {name}, from the raw lane"))?;
+            }
         }
         let sum = |count: fn(&SinkSummary) -> u64| self.sinks.values().map(count).sum::<u64>();
         line("filtered", self.filtered + sum(|sink| sink.filtered), String::new())?;

@@ -6,8 +6,9 @@ use super::{Change, Entry, Selection, Target, half_done};
 use crate::flow::{Partition, Position};
 use crate::lake::{CommitLog, Positions, SinkLogs};
 use crate::pipeline::{lock, own_log};
+use crate::retry::Retry;
 use crate::spec::{FileSpec, PipelineSpec};
-use crate::transport::file::{self, Listed};
+use crate::transport::file::{self, Listed, Lister};
 use crate::{Error, Result};
 
 pub struct Files {
@@ -22,19 +23,27 @@ fn partition(file: &Listed) -> Partition {
 }
 
 impl Files {
-    pub fn find(spec: &PipelineSpec, source: &FileSpec, selection: &Selection) -> Result<Self> {
-        let sink_logs = SinkLogs::new(&spec.name, &spec.sinks, None);
+    pub async fn find(spec: &PipelineSpec, source: &FileSpec, selection: &Selection) -> Result<Self> {
+        let sink_logs = SinkLogs::new(spec, &spec.sinks, None, &Retry::AT_START);
         let of_sinks = spec.sinks.iter().zip(sink_logs.fixed());
         let of_sinks = of_sinks.filter_map(|(sink, log)| Some((Some(sink.name.clone()), log.clone()?)));
-        let logs: Vec<_> =
-            own_log(spec, source, None).map(|log| (None, log)).into_iter().chain(of_sinks).collect();
+        let logs: Vec<_> = own_log(spec, source, None, &Retry::AT_START)
+            .map(|log| (None, log))
+            .into_iter()
+            .chain(of_sinks)
+            .collect();
         if logs.is_empty() || !source.remember {
             return Err(Error::Refused(
                 "this pipeline stores no positions: it only prints, reads standard input or has `remember: false`".into(),
             ));
         }
         // A pipe can be read only once, so it has no position.
-        let files = file::list(source)?.into_iter().filter(|file| file.stamp.is_some()).collect();
+        let files = Lister::new(source, &Retry::AT_START)
+            .list()
+            .await?
+            .into_iter()
+            .filter(|file| file.stamp.is_some())
+            .collect();
         Ok(Self { spec: Box::new(spec.clone()), files: selection.apply(files, partition)?, logs })
     }
 

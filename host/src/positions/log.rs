@@ -5,6 +5,7 @@ use std::sync::Arc;
 use super::{Change, Entry, Selection, Target, half_done};
 use crate::flow::{Group, Position, Standing};
 use crate::lake::{CommitLog, Positions, SinkLogs};
+use crate::retry::Retry;
 use crate::spec::PipelineSpec;
 use crate::{Error, Result};
 
@@ -12,6 +13,8 @@ pub struct Log {
     group: Arc<dyn Group>,
     starts_at_latest: bool,
     partitions: Vec<Surveyed>,
+    /// The raw lane, and the sinks whose positions only it stores.
+    followers: Option<(Arc<CommitLog>, Vec<String>)>,
 }
 
 struct Surveyed {
@@ -27,13 +30,16 @@ impl Log {
         starts_at_latest: bool,
         selection: &Selection,
     ) -> Result<Self> {
-        let (sink_logs, mut partitions) = (SinkLogs::new(&spec.name, &spec.sinks, None), Vec::new());
+        let (sink_logs, mut partitions) =
+            (SinkLogs::new(spec, &spec.sinks, None, &Retry::AT_START), Vec::new());
         for standing in selection.apply(group.survey().await?, |standing| standing.partition.clone())? {
             let logs = sink_logs.of(standing.partition.topic().unwrap_or_default()).await?;
             let sinks = spec.sinks.iter().zip(logs).filter_map(|(sink, log)| Some((sink.name.clone(), log?)));
             partitions.push(Surveyed { standing, sinks: sinks.collect() });
         }
-        Ok(Self { group, starts_at_latest, partitions })
+        let names = spec.sinks.iter().filter(|sink| !sink.stores_positions()).map(|sink| sink.name.clone());
+        let followers = sink_logs.raw_lane().map(|lane| (lane.clone(), names.collect()));
+        Ok(Self { group, starts_at_latest, partitions, followers })
     }
 
     pub async fn entries(&self) -> Result<Vec<Entry>> {
@@ -49,6 +55,14 @@ impl Log {
         for (name, log) in sinks {
             let stored = log.claim(&[standing.partition.key()]).await?.pop().flatten();
             entries.push(self.entry(standing, Some(name), stored.as_ref()));
+        }
+        let Some((lane, followers)) = &self.followers else { return Ok(entries) };
+        for name in followers {
+            let stored = lane.follower(name, &standing.partition.key()).await;
+            let entry = self.entry(standing, Some(name), stored.as_ref());
+            // What the log has dropped is still to be had from the lane.
+            let lag = stored.map(|position| standing.end.saturating_sub(position.offset)).or(entry.lag);
+            entries.push(Entry { lag, note: Some("kept by the raw lane".to_owned()), ..entry });
         }
         Ok(entries)
     }

@@ -70,15 +70,10 @@ pub struct Selection {
 impl Selection {
     /// A name that matches nothing is refused, since it is more likely mistyped than meant.
     fn apply<T>(&self, mut all: Vec<T>, partition: impl Fn(&T) -> Partition) -> Result<Vec<T>> {
-        let is_topic = |partition: &Partition, name: &String| {
-            let in_stream =
-                partition.stream().and_then(|stream| name.strip_prefix(stream)?.strip_prefix('/'));
-            partition.topic().is_some_and(|topic| topic == name || Some(topic) == in_stream)
-        };
         let is_file = |partition: &Partition, name: &String| *partition == Partition::File(name.clone());
         let is_index =
             |partition: &Partition, index: &i32| partition.topic().is_some() && partition.index() == *index;
-        keep(&mut all, "topic", &self.topics, |item, name| is_topic(&partition(item), name))?;
+        keep(&mut all, "topic", &self.topics, |item, name| partition(item).is_of_topic(name))?;
         keep(&mut all, "partition", &self.partitions, |item, index| is_index(&partition(item), index))?;
         keep(&mut all, "file", &self.files, |item, name| is_file(&partition(item), name))?;
         Ok(all)
@@ -109,7 +104,7 @@ pub enum Positions {
 impl Positions {
     pub async fn find(spec: &PipelineSpec, selection: &Selection) -> Result<Self> {
         let (group, starts_at_latest): (Arc<dyn Group>, _) = match &spec.source {
-            SourceSpec::File(source) => return Files::find(spec, source, selection).map(Self::Files),
+            SourceSpec::File(source) => return Files::find(spec, source, selection).await.map(Self::Files),
             SourceSpec::Kafka(source) => (Arc::new(KafkaGroup::new(source)?), source.start_at_latest),
             SourceSpec::Iggy(source) => (Arc::new(IggyGroup::connect(source).await?), source.start_at_latest),
         };

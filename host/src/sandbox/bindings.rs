@@ -1,6 +1,6 @@
 //! The contract's generated bindings. Arguments borrow, so a batch is copied only into the guest.
 
-pub use imports::cofferdam::connector::{compress, http, log, registry, schemas, types};
+pub use imports::cofferdam::connector::{compress, http, input, log, registry, schemas, types};
 
 pub mod imports {
     wasmtime::component::bindgen!({

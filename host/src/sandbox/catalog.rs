@@ -10,11 +10,12 @@ use crate::{Error, Result};
 
 const MAX_COMPONENT_BYTES: u64 = 128 << 20;
 
-const BUILT_IN: [(&str, &[u8]); 5] = [
+const BUILT_IN: [(&str, &[u8]); 6] = [
     ("avro", include_bytes!("../../builtin/avro.wasm")),
     ("clickhouse", include_bytes!("../../builtin/clickhouse.wasm")),
     ("fixed_width", include_bytes!("../../builtin/fixed_width.wasm")),
     ("json", include_bytes!("../../builtin/json.wasm")),
+    ("parquet", include_bytes!("../../builtin/parquet.wasm")),
     ("sql", include_bytes!("../../builtin/sql.wasm")),
 ];
 

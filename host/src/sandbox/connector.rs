@@ -45,6 +45,7 @@ pub struct Manifest {
     pub filters: bool,
     pub reads_metadata: bool,
     pub ordered: bool,
+    pub indexed: bool,
 }
 
 pub struct Connector {
@@ -126,6 +127,7 @@ impl Connector {
             filters: manifest.filters,
             reads_metadata: manifest.reads_metadata,
             ordered: manifest.ordered,
+            indexed: manifest.indexed,
         })
     }
 }

@@ -11,24 +11,32 @@ use super::{Stage, convert};
 use crate::Result;
 
 /// Accounting takes memory for each record, whether or not it has any bytes.
-const MAX_CHUNK_RECORDS: u32 = 1 << 24;
+pub(super) const MAX_CHUNK_RECORDS: u32 = 1 << 24;
 
 pub struct Decoder {
     pub stage: Arc<Stage>,
     /// The shape of all its output, where the options settle that.
     pub shape: Option<Shape>,
+    /// Whether its files are read by their index, and not split.
+    pub indexed: bool,
     options: String,
     pool: Pool<Guest>,
 }
 
 impl Decoder {
     pub async fn open(stage: Arc<Stage>, threads: usize) -> Result<Self> {
-        let options = stage.options.to_string();
-        Self::open_with(stage, options, threads).await
+        let (options, indexed) = (stage.options.to_string(), stage.manifest.indexed);
+        Self::open_with(stage, options, indexed, threads).await
     }
 
-    pub(super) async fn open_with(stage: Arc<Stage>, options: String, threads: usize) -> Result<Self> {
-        let mut decoder = Self { stage, shape: None, options, pool: Pool::new(threads) };
+    /// The decoder of an encoder's own component.
+    pub(super) async fn of_encoder(stage: Arc<Stage>, options: String, threads: usize) -> Result<Self> {
+        let indexed = stage.connector.describe(super::Role::Decoder).await?.indexed;
+        Self::open_with(stage, options, indexed, threads).await
+    }
+
+    async fn open_with(stage: Arc<Stage>, options: String, indexed: bool, threads: usize) -> Result<Self> {
+        let mut decoder = Self { stage, shape: None, indexed, options, pool: Pool::new(threads) };
         let (instance, tag) = decoder.open_instance().await?;
         let schema = tag.map(|tag| convert::lift_row_schema(tag, &decoder.stage.grants.schemas)).transpose();
         decoder.shape = schema.map_err(|fault| decoder.stage.breach(fault))?.map(Shape::Rows);
@@ -42,7 +50,7 @@ impl Decoder {
         Ok((instance, tag))
     }
 
-    async fn new_instance(&self) -> Result<Instance<Guest>> {
+    pub(super) async fn new_instance(&self) -> Result<Instance<Guest>> {
         Ok(self.open_instance().await?.0)
     }
 

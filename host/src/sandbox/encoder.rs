@@ -3,10 +3,12 @@
 use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
-use cofferdam_data::{Batch, Block, Kind, Messages, Outcome, Payload, Reject, Shape, Target};
+use cofferdam_data::{
+    Batch, Block, Footer, Group, Kind, Messages, Outcome, Payload, Reject, Shape, Statistics, Target,
+};
 use tokio::sync::OnceCell;
 
-use super::bindings::encoder::{Guest, Target as TargetParam};
+use super::bindings::encoder::{Block as BlockResult, Guest, Target as TargetParam};
 use super::instance::{Instance, call};
 use super::stage::{Plans, Pool};
 use super::{Decoder, Role, Stage, convert, read_back};
@@ -25,6 +27,7 @@ pub struct Encoder {
 
 struct Plan {
     output: Shape,
+    group_bytes: Option<usize>,
     reader_options: Option<String>,
     /// Kept only if everything is read back.
     reader: OnceCell<Arc<Decoder>>,
@@ -63,6 +66,11 @@ impl Encoder {
         Ok(self.full_plan(input).await?.output.clone())
     }
 
+    /// For a format whose blocks are made of many batches: how many bytes of them make a good one.
+    pub async fn group_bytes(&self, input: &Shape) -> Result<Option<usize>> {
+        Ok(self.full_plan(input).await?.group_bytes)
+    }
+
     async fn full_plan(&self, input: &Shape) -> Result<Arc<Plan>> {
         let ask = || async {
             self.stage.check_accepts(input.kind())?;
@@ -76,6 +84,7 @@ impl Encoder {
             let reader_options = planned.reader_options.filter(|_| has_decoder);
             Ok(Arc::new(Plan {
                 output,
+                group_bytes: planned.group_bytes.map(|bytes| bytes as usize),
                 reader_options,
                 reader: OnceCell::new(),
                 verified: AtomicBool::new(false),
@@ -125,24 +134,70 @@ impl Encoder {
         let reply = call!(guest, call_encode_block(lowered, &self.marker));
         // Reading back needs an instance too, for the header.
         drop(guest);
-        let block = self.stage.settle(reply)?;
+        let block = self.check_block(self.stage.settle(reply)?, input.len())?;
+        if let Some(reader) = self.reader(&plan, block.records as usize).await? {
+            let file = [self.header(&input.shape(), &[]).await?.as_slice(), &block.bytes].concat();
+            read_back::file(&reader, file, &[input], &block.rejects).await?;
+            plan.verified.store(true, Ordering::Relaxed);
+        }
+        Ok(block)
+    }
+
+    /// One block of all the inputs, which have this shape. What is read back is the first input, as a group of
+    /// its own; with `verify: all`, it is the group itself.
+    pub async fn group(&self, shape: &Shape, inputs: &[&Payload]) -> Result<Group> {
+        let (plan, group) = (self.full_plan(shape).await?, self.unverified_group(inputs).await?);
+        let Some(reader) = self.reader(&plan, group.block.records as usize).await? else { return Ok(group) };
+        let (sample, checked) = match inputs {
+            [first, _, ..] if !self.verify_all => (&inputs[..1], &self.unverified_group(&[first]).await?),
+            _ => (inputs, &group),
+        };
+        let footer = self.footer(shape, std::slice::from_ref(&checked.summary), &[]).await?;
+        let file = [self.header(shape, &[]).await?.as_slice(), &checked.block.bytes, &footer.bytes].concat();
+        read_back::file(&reader, file, sample, &checked.block.rejects).await?;
+        plan.verified.store(true, Ordering::Relaxed);
+        Ok(group)
+    }
+
+    async fn unverified_group(&self, inputs: &[&Payload]) -> Result<Group> {
+        let mut columns = vec![Vec::new(); inputs.len()];
+        let lowered =
+            inputs.iter().zip(&mut columns).map(|(input, columns)| self.stage.lower_payload(input, columns));
+        let lowered = lowered.collect::<Result<Vec<_>>>()?;
+        let mut guest = self.pool.borrow(|| self.new_instance()).await?;
+        let group = self.stage.settle(call!(guest, call_encode_group(&lowered)))?;
+        let block = self.check_block(group.block, inputs.iter().map(|input| input.len()).sum())?;
+        Ok(Group { block, summary: group.summary })
+    }
+
+    pub async fn footer(
+        &self,
+        input: &Shape,
+        summaries: &[Vec<u8>],
+        metadata: &[(&str, &str)],
+    ) -> Result<Footer> {
+        let summaries: Vec<&[u8]> = summaries.iter().map(Vec::as_slice).collect();
+        let mut guest = self.pool.borrow(|| self.new_instance()).await?;
+        let reply = call!(guest, call_file_footer(self.stage.lower_shape(input)?, &summaries, metadata));
+        let footer = self.stage.settle(reply)?;
+        let columns = footer.columns.into_iter();
+        let columns =
+            columns.map(|of| Statistics { id: of.id, bytes: of.bytes, nulls: of.nulls, bounds: of.bounds });
+        Ok(Footer { bytes: footer.bytes, columns: columns.collect() })
+    }
+
+    fn check_block(&self, block: BlockResult, inputs: usize) -> Result<Block> {
         let block = Block {
             bytes: block.bytes,
             records: block.records,
             rejects: convert::lift_rejects(block.rejects),
         };
-        Reject::check_account(&block.rejects, block.records, input.len())
+        Reject::check_account(&block.rejects, block.records, inputs)
             .map_err(|fault| self.stage.breach(fault))?;
         if block.records > 0 && block.bytes.is_empty() {
             return Err(self
                 .stage
                 .breach(format!("it claims {} records in a block of no bytes", block.records)));
-        }
-        if let Some(reader) = self.reader(&plan, block.records as usize).await? {
-            let file = [self.header(&input.shape(), &[]).await?.as_slice(), &block.bytes].concat();
-            let accepted = Reject::survivors(&block.rejects, input.len());
-            read_back::file(&reader, &file, &input.take(&accepted)).await?;
-            plan.verified.store(true, Ordering::Relaxed);
         }
         Ok(block)
     }
@@ -153,7 +208,7 @@ impl Encoder {
         let Some(options) = plan.reader_options.as_ref().filter(|_| due) else { return Ok(None) };
         let open = || {
             Box::pin(async {
-                Decoder::open_with(self.stage.clone(), options.clone(), self.threads).await.map(Arc::new)
+                Decoder::of_encoder(self.stage.clone(), options.clone(), self.threads).await.map(Arc::new)
             })
         };
         Ok(Some(if self.verify_all {

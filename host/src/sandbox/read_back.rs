@@ -1,11 +1,13 @@
 //! Has a component's decoder read what its encoder wrote, before any of it is sent.
 
 use std::collections::HashMap;
+use std::sync::Arc;
 
-use cofferdam_data::{Column, DataType, Field, Layout, Messages, Outcome, Payload, Rows};
+use cofferdam_data::{Column, DataType, Field, Layout, Messages, Outcome, Payload, Reject, Rows};
 
-use super::Decoder;
+use super::{Decoder, FileReader};
 use crate::Result;
+use crate::capability::input::InputFile;
 
 /// No deadline covers the comparison, and dictionaries let a small batch stand for any amount of data.
 const MAX_STEPS: usize = 1 << 24;
@@ -14,18 +16,35 @@ pub async fn messages(reader: &Decoder, encoded: &Messages, original: &Payload) 
     compare(reader, &[reader.decode(encoded).await?], original)
 }
 
-pub async fn file(reader: &Decoder, mut file: &[u8], original: &Payload) -> Result<()> {
-    let mut splitter = reader.splitter().await?;
-    splitter.begin_file(file.len()).await?;
-    let mut outcomes = Vec::new();
-    for chunk in splitter.split(file, true).await? {
-        let content;
-        (content, file) = file.split_at(chunk.bytes as usize);
-        if chunk.records > 0 {
-            outcomes.push(reader.decode_chunk(&chunk, content).await?);
-        }
+/// `rejects` are numbered through all the inputs.
+pub async fn file(
+    reader: &Arc<Decoder>,
+    file: Vec<u8>,
+    inputs: &[&Payload],
+    rejects: &[Reject],
+) -> Result<()> {
+    let original = &accepted(inputs, rejects);
+    let (mut pieces, mut outcomes) =
+        (FileReader::open(reader.clone(), InputFile::Memory(file.into())).await?, Vec::new());
+    let mut records = 0;
+    // One piece too many is enough to show that the count is wrong.
+    while records <= original.len()
+        && let Some(piece) = pieces.next().await?
+    {
+        records += piece.records as usize;
+        outcomes.push(piece.outcome);
     }
     compare(reader, &outcomes, original)
+}
+
+fn accepted(inputs: &[&Payload], rejects: &[Reject]) -> Payload {
+    let survivors = Reject::survivors(rejects, inputs.iter().map(|input| input.len()).sum());
+    let (Some(first), [_, _, ..]) = (inputs[0].rows(), inputs) else { return inputs[0].take(&survivors) };
+    let mut all = first.take(&[]);
+    for rows in inputs.iter().filter_map(|input| input.rows()) {
+        all.append(rows, &Vec::from_iter(0..rows.len as u32));
+    }
+    Payload::Rows(all.take(&survivors))
 }
 
 fn compare(reader: &Decoder, outcomes: &[Outcome], original: &Payload) -> Result<()> {

@@ -7,11 +7,12 @@ use cofferdam_data::Error;
 use tracing::Level;
 use wasmtime::ResourceLimiter;
 
-use super::bindings::{compress, http, log, registry, schemas, types};
+use super::bindings::{compress, http, input, log, registry, schemas, types};
 use super::usage::Usage;
 use crate::capability::Access;
 use crate::capability::compress::Codec;
 use crate::capability::http::{Http, Request, Response};
+use crate::capability::input::InputFile;
 use crate::capability::log::{Log, MAX_LINE_CHARS};
 use crate::capability::registry::{Registered, Registry};
 use crate::capability::schemas::{Interned, Schemas};
@@ -56,13 +57,14 @@ pub struct State {
     pub panic: Option<String>,
     /// Calls that reached a service and were answered.
     pub completed_calls: u64,
+    pub input: Option<InputFile>,
     memory_bytes: usize,
     table_elements: usize,
 }
 
 impl State {
     pub fn new(grants: Arc<Grants>) -> Self {
-        Self { grants, panic: None, completed_calls: 0, memory_bytes: 0, table_elements: 0 }
+        Self { grants, panic: None, completed_calls: 0, input: None, memory_bytes: 0, table_elements: 0 }
     }
 
     fn registry(&self) -> Reply<&Registry> {
@@ -165,6 +167,13 @@ impl compress::Host for State {
 
     fn crc32(&mut self, data: Vec<u8>) -> u32 {
         crc32fast::hash(&data)
+    }
+}
+
+impl input::Host for State {
+    fn read(&mut self, offset: u64, length: u32) -> Reply<Vec<u8>> {
+        let input = self.input.as_ref().ok_or_else(|| Error::fatal("no file is open"))?;
+        Ok(input.read(offset, length as usize, self.grants.limits.memory / 2)?)
     }
 }
 

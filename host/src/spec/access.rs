@@ -183,7 +183,7 @@ impl Service {
 }
 
 /// Takes any credentials out of the URL, so that it can be printed.
-fn read_url(node: &Node) -> Read<(Url, Option<Auth>)> {
+pub(super) fn read_url(node: &Node) -> Read<(Url, Option<Auth>)> {
     let usable = |url: &Url| matches!(url.scheme(), "http" | "https") && url.query().is_none();
     let url = Url::parse(&node.text()?).ok().filter(usable);
     let mut url =

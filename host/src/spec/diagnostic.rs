@@ -68,7 +68,7 @@ impl fmt::Display for Diagnostic {
 /// Stars out passwords in URLs, and all that follows a key that may hold a secret, misspelt or not.
 fn mask_secrets(line: &str) -> String {
     let is_secret = |key: &str| {
-        ["pass", "pwd", "secret", "token", "jaas", "pem", "apikey", "api_key"]
+        ["pass", "pwd", "secret", "token", "jaas", "pem", "apikey", "_key", "credential"]
             .iter()
             .any(|word| key.contains(word))
             || ["password", "value", "auth"]

@@ -2,12 +2,16 @@
 
 mod access;
 mod diagnostic;
+mod iceberg;
 mod iggy;
 mod kafka;
+mod lake;
+mod location;
 mod messages;
 mod node;
 mod on_error;
 mod options;
+mod raw_lane;
 mod scalar;
 mod sink;
 mod source;
@@ -23,6 +27,8 @@ pub use access::{Allow, Auth, Limits};
 pub use diagnostic::{Diagnostic, nearest, suggest};
 pub use iggy::{IggyLogin, IggyServer, IggySinkSpec, IggySourceSpec, IggyTopics};
 pub use kafka::{Cluster, KafkaSinkSpec, KafkaSourceSpec};
+pub use lake::{Backend, LakeSpec};
+pub use location::{Location, Remote, Service};
 pub use messages::{MessageSpec, Operand, OperandKind, Partitioning};
 pub use node::{Key, Node, Read, Table, Value};
 pub use on_error::OnError;
@@ -34,22 +40,25 @@ pub use stage::StageSpec;
 pub use topics::MAX_TOPICS;
 
 use self::diagnostic::Document;
+pub use self::iceberg::{CatalogSpec, IcebergSpec, Login, RestSpec, SchemaChanges, TableSpec, VerifySpec};
 use self::topics::Placeholders;
 use crate::retry::Retry;
 use crate::{Error, Result};
 
 const MAX_FILE_BYTES: u64 = 1 << 20;
+const STATE_FOLDER: &str = ".cofferdam";
 
 #[derive(Debug, Clone)]
 pub struct PipelineSpec {
     pub name: String,
     /// Where relative paths start.
     pub(crate) folder: PathBuf,
-    pub(crate) state_dir: PathBuf,
+    pub(crate) state_dir: Location,
     pub(crate) connectors: Vec<PinnedConnector>,
     pub(crate) source: SourceSpec,
     pub(crate) decode: Option<StageSpec>,
     pub(crate) transform: Vec<StageSpec>,
+    /// The raw lane, if there is one, comes first.
     pub(crate) sinks: Vec<SinkSpec>,
     /// The sinks that an `on_error` names. They get nothing else.
     pub(crate) dead_letters: Vec<SinkSpec>,
@@ -92,6 +101,19 @@ impl PipelineSpec {
         )
     }
 
+    pub(crate) fn raw_lane(&self) -> Option<&SinkSpec> {
+        self.sinks.first().filter(|sink| sink.lane.is_some())
+    }
+
+    /// An object store has no locks.
+    pub(crate) fn lock_folder(&self) -> PathBuf {
+        if let Location::Local(folder) = &self.state_dir {
+            folder.clone()
+        } else {
+            self.folder.join(STATE_FOLDER)
+        }
+    }
+
     fn parse(document: Document, default_name: &str) -> Result<Self> {
         let folder = document.folder.clone();
         let root = yaml::parse(&Arc::new(document), "`source` and `sinks`")?;
@@ -111,10 +133,7 @@ impl PipelineSpec {
         ])?;
         let name = table.optional("name", Node::name)?.unwrap_or_else(|| default_name.to_owned());
         table.optional("delivery", |node| node.choice(&[("at_least_once", ())]))?;
-        let state_dir = table.optional("state_dir", |node| match node.name()?.contains("://") {
-            true => Err(node.expected("a local folder")),
-            false => node.path(),
-        })?;
+        let state_dir = table.optional("state_dir", Location::read_alone)?;
         let tombstones =
             table.optional("tombstones", |node| node.choice(&[("skip", false), ("fail", true)]))?;
         let source = SourceSpec::read(table.require("source")?, &name)?;
@@ -123,18 +142,28 @@ impl PipelineSpec {
         let on_error =
             table.optional("on_error", |node| OnError::read(node, "dead_letters".into(), &placeholders))?;
         let mut on_error = on_error.unwrap_or(OnError::Fail);
+        let dead_letters = on_error::separate_dead_letters(&mut on_error, &mut sinks)?;
+        raw_lane::put_first(&mut sinks, &dead_letters, &source)?;
+        if let (None, Some(lane)) = (&state_dir, sinks.first().and_then(|sink| sink.lane.as_ref()))
+            && lane.verify_via.is_some()
+        {
+            return Err(lane.place.error(
+                "with `verify_via` the lane's index is kept in `state_dir`; set that to a place that all instances share, \
+                 and that outlives them",
+            ).into());
+        }
         Ok(Self {
             source,
             decode: table.optional("decode", StageSpec::read)?,
             transform: table.optional("transform", StageSpec::read_list)?.unwrap_or_default(),
-            dead_letters: on_error::separate_dead_letters(&mut on_error, &mut sinks)?,
+            dead_letters,
             sinks,
             on_error,
             max_error_rate: table.optional("max_error_rate", on_error::read_rate)?,
             refuse_tombstones: tombstones.unwrap_or(false),
             retry: table.optional("retry", read_retry)?.unwrap_or_default(),
             connectors: table.optional("connectors", read_connectors)?.unwrap_or_default(),
-            state_dir: state_dir.unwrap_or_else(|| folder.join(".cofferdam")),
+            state_dir: state_dir.unwrap_or_else(|| Location::Local(folder.join(STATE_FOLDER))),
             name,
             folder,
         })

@@ -4,17 +4,18 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::OnError;
-use super::access::Limits;
 use super::diagnostic::Place;
 use super::iggy::IggySinkSpec;
 use super::kafka::KafkaSinkSpec;
-use super::node::{Key, Node, Read, Table};
+use super::lake::LakeSpec;
+use super::node::{Key, Node, Read};
+use super::raw_lane::LaneSpec;
 use super::stage::{Parts, StageSpec};
 use super::topics::{Placeholders, Template};
 
 const MAX_NUMBERED_FILES: usize = 512;
-const HOST_KEYS: [&str; 8] =
-    ["batch", "encode", "when", "transform", "on_error", "verify", "limits", "allow"];
+const HOST_KEYS: [&str; 10] =
+    ["batch", "encode", "when", "transform", "on_error", "verify", "limits", "allow", "role", "verify_via"];
 
 #[derive(Debug, Clone)]
 pub struct SinkSpec {
@@ -31,6 +32,7 @@ pub struct SinkSpec {
     pub verify_all: bool,
     /// Where its options hold `{NAME}`. `kind` is then only a sample; see [`Self::for_topic`].
     pub template: Option<Template>,
+    pub lane: Option<LaneSpec>,
 }
 
 #[derive(Debug, Clone)]
@@ -39,18 +41,11 @@ pub enum SinkKind {
     Stdout {
         encode: Option<StageSpec>,
     },
-    /// `prefix` followed by 0, 1, and so on.
     Files {
-        prefix: PathBuf,
-        count: usize,
+        paths: Vec<PathBuf>,
         encode: StageSpec,
     },
-    ObjectStore {
-        folder: PathBuf,
-        encode: StageSpec,
-        /// The stage that gives the values of `partition_by`.
-        partition_by: Option<Box<StageSpec>>,
-    },
+    ObjectStore(Box<LakeSpec>),
     Kafka {
         spec: Box<KafkaSinkSpec>,
         encode: Option<StageSpec>,
@@ -79,10 +74,12 @@ impl SinkSpec {
         let template = Template::find(node, &connector.name, placeholders)?;
         let sample = template.as_ref().map(Template::sample).transpose()?;
         let on_error = |node| OnError::read(node, format!("{}_dead_letters", name.name), placeholders);
+        let kind = Self::read_kind(sample.as_ref().unwrap_or(node))?;
         Ok(Self {
             name: name.name.clone(),
+            lane: LaneSpec::read(beside, &kind, &connector.name)?,
             place: connector.place,
-            kind: Self::read_kind(sample.as_ref().unwrap_or(node))?,
+            kind,
             batch: beside.optional("batch", BatchSpec::read)?.unwrap_or_default(),
             when: beside.optional("when", StageSpec::filter)?,
             transform: beside.optional("transform", StageSpec::read_list)?.unwrap_or_default(),
@@ -136,7 +133,7 @@ impl SinkSpec {
             }
             "object_store" => {
                 forbid(&["encode", "allow"])?;
-                read_object_store(options, beside)?
+                SinkKind::ObjectStore(Box::new(LakeSpec::read(options, beside)?))
             }
             _ => {
                 // An unknown name is more likely a misspelt native sink, which resolving it will say.
@@ -169,9 +166,11 @@ impl SinkSpec {
         match &self.kind {
             _ if self.is_templated() => format!("{}, by topic", self.connector()),
             SinkKind::Stdout { .. } => "standard output".to_owned(),
-            SinkKind::Files { prefix, count: 1, .. } => format!("{}0", prefix.display()),
-            SinkKind::Files { prefix, count, .. } => format!("{0}0 to {0}{1}", prefix.display(), count - 1),
-            SinkKind::ObjectStore { folder, .. } => folder.display().to_string(),
+            SinkKind::Files { paths, .. } => {
+                let ends = paths.first().into_iter().chain(paths[1..].last());
+                ends.map(|path| path.display().to_string()).collect::<Vec<_>>().join(" to ")
+            }
+            SinkKind::ObjectStore(lake) => lake.destination(),
             SinkKind::Kafka { spec, .. } => format!("topic {}", spec.topic),
             SinkKind::Iggy { spec, .. } => format!("stream {}, topic {}", spec.stream, spec.topic),
             SinkKind::Guest(stage) => stage.connector.name.clone(),
@@ -191,7 +190,12 @@ impl SinkSpec {
             on_error: None,
             verify_all: false,
             template: None,
+            lane: None,
         }
+    }
+
+    pub fn stores_positions(&self) -> bool {
+        matches!(self.kind, SinkKind::ObjectStore(_)) || self.lane.is_some()
     }
 
     /// The encoder of rows that are printed without an `encode`.
@@ -201,35 +205,20 @@ impl SinkSpec {
 }
 
 fn read_files(options: &Node, encode: StageSpec) -> Read<SinkKind> {
-    let table = options.table(&["prefix", "count"])?;
+    let table = options.table(&["prefix", "count", "path"])?;
+    if let Some(path) = table.get("path") {
+        return match table.entries.len() {
+            1 => Ok(SinkKind::Files { paths: vec![path.path()?], encode }),
+            _ => Err(path.error("give either `path`, or `prefix` and `count`")),
+        };
+    }
     let count = table.optional("count", |node| match node.count()? {
         count @ ..=MAX_NUMBERED_FILES => Ok(count),
         _ => Err(node.expected(&format!("at most {MAX_NUMBERED_FILES} files"))),
     })?;
-    Ok(SinkKind::Files { prefix: table.require("prefix")?.path()?, count: count.unwrap_or(1), encode })
-}
-
-fn read_object_store(options: &Node, beside: Table) -> Read<SinkKind> {
-    let table = options.table(&["url", "format", "compression", "partition_by"])?;
-    let url = table.require("url")?;
-    let folder = match url.name()? {
-        text if !text.contains("://") => url.path()?,
-        text => url::Url::parse(&text)
-            .ok()
-            .filter(|parsed| parsed.scheme() == "file")
-            .and_then(|parsed| parsed.to_file_path().ok())
-            .ok_or_else(|| url.expected("a local folder or a file:// URL; no other store is supported"))?,
-    };
-    let format = table.require("format")?;
-    let connector = Key { name: format.choice(&[("avro", "avro")])?.to_owned(), place: format.place.clone() };
-    let compression = table.entries.iter().filter(|(key, _)| key.name == "compression").cloned().collect();
-    let limits = beside.optional("limits", Limits::read)?.unwrap_or_default();
-    Ok(SinkKind::ObjectStore {
-        folder,
-        partition_by: StageSpec::expressions(table.get("partition_by").map_or(&[][..], Node::items).to_vec())
-            .map(Box::new),
-        encode: StageSpec { limits, ..StageSpec::implied(connector, compression) },
-    })
+    let prefix = table.require("prefix")?.path()?;
+    let paths = (0..count.unwrap_or(1)).map(|number| format!("{}{number}", prefix.display()).into());
+    Ok(SinkKind::Files { paths: paths.collect(), encode })
 }
 
 impl BatchSpec {

@@ -1,13 +1,17 @@
 //! The `source` section.
 
 use std::path::PathBuf;
+use std::time::Duration;
 
 use super::diagnostic::{Place, suggest};
 use super::iggy::IggySourceSpec;
 use super::kafka::KafkaSourceSpec;
+use super::location::{Remote, refuse_properties};
 use super::node::{Node, Read};
 use super::stage::Parts;
 use super::topics::Placeholders;
+
+const WATCH_INTERVAL: Duration = Duration::from_secs(5);
 
 #[derive(Debug, Clone)]
 pub enum SourceSpec {
@@ -24,6 +28,14 @@ impl SourceSpec {
             Self::File(_) => "file",
             Self::Kafka(_) => "kafka",
             Self::Iggy(_) => "iggy",
+        }
+    }
+
+    pub fn resumes_after_gap(&self) -> bool {
+        match self {
+            Self::File(_) => false,
+            Self::Kafka(kafka) => kafka.resume_after_gap,
+            Self::Iggy(iggy) => iggy.resume_after_gap,
         }
     }
 
@@ -53,12 +65,16 @@ pub struct FileSpec {
     /// As written: a file, a glob or `-`.
     pub path: String,
     pub folder: PathBuf,
+    /// Where `path` is a URL.
+    pub remote: Option<Remote>,
     pub place: Place,
     /// `None` leaves it to the decoder.
     pub framing: Option<Framing>,
     pub refuse_changed: bool,
     /// Whether positions are stored.
     pub remember: bool,
+    /// How often it looks for new files, if it does.
+    pub watch: Option<Duration>,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -70,16 +86,30 @@ pub enum Framing {
 
 impl FileSpec {
     fn read(node: &Node) -> Read<Self> {
-        let table = node.table(&["path", "framing", "on_changed", "remember"])?;
+        let table = node.table(&["path", "framing", "on_changed", "remember", "watch", "properties"])?;
         let path_node = table.require("path")?;
         let path = path_node.path().and(path_node.name())?;
-        if path.contains("://") {
-            return Err(path_node.expected("a local path; the file source does not read URLs"));
-        }
+        let remote = match path.contains("://") {
+            true => Some(Remote::read(path_node, table.get("properties"))?),
+            false => refuse_properties(table.get("properties")).map(|()| None)?,
+        };
+        let remember = table.optional("remember", Node::boolean)?.unwrap_or(true) && path != "-";
+        let watch =
+            table.optional("watch", |node| match node.boolean().map(|on| on.then_some(WATCH_INTERVAL)) {
+                Ok(None) => Ok(None),
+                _ if !remember => Err(node.error("`watch` needs files that are remembered")),
+                Ok(usual) => Ok(usual),
+                Err(_) => node
+                    .duration()
+                    .map(Some)
+                    .map_err(|_| node.expected("`true`, `false` or an interval such as `30s`")),
+            })?;
         let framings = [("lines", Framing::Lines), ("length_prefixed", Framing::LengthPrefixed)];
         let changes = [("read_again", false), ("fail", true)];
         Ok(Self {
-            remember: table.optional("remember", Node::boolean)?.unwrap_or(true) && path != "-",
+            remember,
+            watch: watch.flatten(),
+            remote,
             path,
             folder: node.place.document.folder.clone(),
             place: path_node.place.clone(),

@@ -6,4 +6,6 @@ pub mod kafka;
 pub mod memory;
 pub mod numbered_files;
 pub mod outgoing;
+pub mod replay;
 pub mod stdout;
+pub mod table;

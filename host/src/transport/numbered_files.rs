@@ -1,95 +1,89 @@
-//! Writes one run's records to a fixed number of files, which appear only when the run is complete.
+//! Writes one run's records to a fixed list of files, which appear only when the run is complete.
 
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
 
 use async_trait::async_trait;
-use cofferdam_data::{Batch, Block, Kind, Shape};
+use cofferdam_data::{Batch, Kind, Shape};
 
-use crate::flow::{Ending, Inbox, Mail, Packed, Provenance, Sink};
-use crate::lake::{LocalStore, Store, Upload};
-use crate::retry::Retry;
-use crate::sandbox::Encoder;
+use crate::flow::{Ending, Inbox, Mail, Packed, Provenance, Sink, Ticket};
+use crate::lake::{FileFormat, FileSet, LocalStore, Parcel, Shelf, Slot, Store, Upload};
 use crate::{Error, Result};
 
 /// A killed run leaves its drafts behind, and the next one knows them by this.
 const DRAFT_ENDING: &str = ".cofferdam-part";
 
 pub struct NumberedFiles {
-    store: LocalStore,
-    /// The prefix, as the user wrote it and within its folder.
-    prefix: PathBuf,
-    stem: String,
-    count: usize,
-    encoder: Encoder,
-    retry: Retry,
+    folder: Arc<Folder>,
+    /// All in that folder.
+    paths: Vec<PathBuf>,
+    format: Arc<FileFormat>,
     /// The one shape that the files can hold. Knowing it early lets an empty input give valid files.
     shape: OnceLock<Shape>,
 }
 
-struct Drafts {
-    header: Vec<u8>,
-    files: Vec<(String, Box<dyn Upload>)>,
+/// A slot stands for the file that it names.
+struct Folder(LocalStore);
+
+#[async_trait]
+impl Shelf for Folder {
+    async fn create(&self, slot: &Slot, header: Vec<u8>) -> Result<(String, Box<dyn Upload>)> {
+        let draft = format!(".{}.{:016x}{DRAFT_ENDING}", slot.folder, fastrand::u64(..));
+        self.0.upload(&draft, header).await.map(|upload| (draft, upload))
+    }
 }
 
 impl NumberedFiles {
-    pub fn new(prefix: PathBuf, count: usize, encoder: Encoder, retry: Retry) -> Self {
-        let text = prefix.to_string_lossy();
-        let (folder, stem) = text.split_at(text.rfind('/').map_or(0, |slash| slash + 1));
-        let store = LocalStore::new(Path::new(if folder.is_empty() { "." } else { folder }).to_owned());
+    pub fn new(paths: Vec<PathBuf>, mut format: FileFormat) -> Self {
+        let folder =
+            paths[0].parent().filter(|folder| !folder.as_os_str().is_empty()).unwrap_or(Path::new("."));
+        (format.max_open_files, format.names_ranges) = (usize::MAX, false);
         Self {
-            store,
-            stem: stem.to_owned(),
-            prefix: prefix.clone(),
-            count,
-            encoder,
-            retry,
+            folder: Arc::new(Folder(LocalStore::new(folder.to_owned()))),
+            paths,
+            format: Arc::new(format),
             shape: OnceLock::new(),
         }
     }
 
-    async fn begin(&self, shape: &Shape) -> Result<Drafts> {
-        let header = self.retry.run(|| self.encoder.header(shape, &[])).await?;
-        let is_draft = |name: &String| {
-            let rest = name
-                .strip_prefix(&format!(".{}", self.stem))
-                .and_then(|rest| rest.strip_suffix(DRAFT_ENDING));
-            rest.and_then(|rest| rest.split_once('.'))
-                .is_some_and(|(number, _)| number.parse::<usize>().is_ok())
-        };
-        self.store.delete_all(self.store.list("").await?.into_iter().filter(is_draft).collect()).await?;
-        let mut files = Vec::new();
-        for number in 0..self.count {
-            let name = format!(".{}{number}.{:016x}{DRAFT_ENDING}", self.stem, fastrand::u64(..));
-            let upload = self.store.upload(&name, header.clone()).await?;
-            files.push((name, upload));
+    fn slot(&self, number: usize) -> Slot {
+        Slot {
+            folder: self.paths[number].file_name().unwrap_or_default().to_string_lossy().into_owned(),
+            values: Vec::new(),
         }
-        Ok(Drafts { header, files })
     }
 
-    async fn publish(&self, Drafts { header, files }: Drafts) -> Result<()> {
-        let moves = files
-            .iter()
-            .enumerate()
-            .map(|(number, (draft, _))| (draft.clone(), format!("{}{number}", self.stem)));
-        let moves = moves.collect();
-        futures::future::try_join_all(files.into_iter().map(|(_, upload)| upload.finish(header.clone())))
-            .await?;
-        self.store.rename_all(moves).await?;
-        let next = format!("{}{}", self.prefix.display(), self.count);
+    async fn begin(&self, files: &mut FileSet, shape: &Shape) -> Result<()> {
+        let (store, first) = (&self.folder.0, self.slot(0).folder);
+        let unnumbered =
+            |name: &str| name.trim_end_matches(|letter: char| letter.is_ascii_digit()).to_owned();
+        let is_draft = |name: &String| {
+            let of =
+                name.strip_prefix('.').and_then(|rest| rest.strip_suffix(DRAFT_ENDING)?.rsplit_once('.'));
+            of.is_some_and(|(file, _)| unnumbered(file) == unnumbered(&first))
+        };
+        store.delete_all(store.list("").await?.into_iter().filter(is_draft).collect()).await?;
+        for number in 0..self.paths.len() {
+            files.open_file(shape.clone(), self.slot(number)).await?;
+        }
+        Ok(())
+    }
+
+    fn warn_of_leftovers(&self) {
+        let Some(prefix) = self.paths[0].to_str().and_then(|first| first.strip_suffix('0')) else { return };
+        let next = format!("{prefix}{}", self.paths.len());
         if Path::new(&next).exists() {
             tracing::warn!("{next} is not from this run; it may be left from one with more files");
         }
-        Ok(())
     }
 }
 
 #[async_trait]
 impl Sink for NumberedFiles {
-    type Parcel = (Shape, Block);
+    type Parcel = Parcel;
 
     fn check_kind(&self, kind: Kind) -> Result<()> {
-        self.encoder.stage.check_accepts(kind)
+        self.format.encoder.stage.check_accepts(kind)
     }
 
     async fn plan(&self, input: &Shape) -> Result<Option<Shape>> {
@@ -98,20 +92,27 @@ impl Sink for NumberedFiles {
                 "the schema changed, and the sink `files` can hold only one; use `object_store`".into(),
             ));
         }
-        self.encoder.plan(input).await.map(Some)
+        self.format.encoder.plan(input).await.map(Some)
     }
 
-    async fn pack(&self, batch: &Arc<Batch>, _: Provenance<'_>) -> Result<Packed<Self::Parcel>> {
+    async fn pack(&self, batch: &Arc<Batch>, _: Provenance<'_>) -> Result<Packed<Parcel>> {
         self.plan(&batch.payload.shape()).await?;
-        Packed::block(&self.encoder, &batch.payload).await
+        self.format.pack(batch).await
     }
 
-    async fn deliver(self: Arc<Self>, mut inbox: Inbox<Self::Parcel>) -> Result<()> {
-        let (mut drafts, mut tickets, mut rows, mut current) = (None, Vec::new(), 0, 0);
+    async fn deliver(self: Arc<Self>, mut inbox: Inbox<Parcel>) -> Result<()> {
+        let mut files = FileSet::new(
+            self.format.clone(),
+            self.folder.clone(),
+            &inbox.tally.name,
+            inbox.rejections.clone(),
+        );
+        let (count, mut current, mut has_begun) = (self.paths.len(), 0, false);
         loop {
             let mail = inbox.next().await;
-            if let (None, Some(shape)) = (&drafts, self.shape.get()) {
-                drafts = Some(self.begin(shape).await?);
+            if let Some(shape) = self.shape.get().filter(|_| !has_begun) {
+                self.begin(&mut files, shape).await?;
+                has_begun = true;
             }
             let delivery = match mail {
                 Mail::Delivery(delivery) => delivery,
@@ -126,22 +127,23 @@ impl Sink for NumberedFiles {
             };
             // Where the input's size is known, each file is one stretch of it, and together they are in order.
             current = match delivery.span.progress {
-                Some(progress) => ((progress * self.count as f64) as usize).clamp(current, self.count - 1),
-                None => tickets.len() % self.count,
+                Some(progress) => ((progress * count as f64) as usize).clamp(current, count - 1),
+                None => files.deliveries() % count,
             };
-            if let Some(Drafts { files, .. }) = &mut drafts {
-                for (_, block) in delivery.parcels {
-                    files[current].1.append(&block.bytes).await?;
-                    rows += block.records as usize;
-                }
-            }
-            tickets.push(delivery.ticket);
+            files.add(delivery, &self.slot(current)).await?;
         }
-        if let Some(drafts) = drafts {
-            self.publish(drafts).await?;
+        if !has_begun {
+            tracing::warn!("no file was written, since there was no record to take a schema from");
         }
-        inbox.tally.written.add(rows);
-        tickets.into_iter().for_each(crate::flow::Ticket::acknowledge);
+        let (drafts, tickets) = files.drain().await?.close().await?;
+        let rows: u64 = drafts.iter().map(|draft| draft.rows).sum();
+        self.folder
+            .0
+            .rename_all(drafts.into_iter().map(|draft| (draft.path, draft.slot.folder)).collect())
+            .await?;
+        self.warn_of_leftovers();
+        inbox.tally.written.add(rows as usize);
+        tickets.into_iter().for_each(Ticket::acknowledge);
         Ok(())
     }
 }

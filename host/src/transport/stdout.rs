@@ -66,6 +66,9 @@ impl Sink for StdoutSink {
 
     async fn plan(&self, input: &Shape) -> Result<Option<Shape>> {
         match self.encoder(input.kind()) {
+            Some(encoder) if encoder.group_bytes(input).await?.is_some() => Err(encoder.stage.refusal(
+                format!("{} needs a file to write to; use `files` or `object_store`", encoder.stage.label),
+            )),
             Some(encoder) => encoder.plan(input).await.map(Some),
             None => Ok(None),
         }
@@ -74,9 +77,12 @@ impl Sink for StdoutSink {
     async fn pack(&self, batch: &Arc<Batch>, _: Provenance<'_>) -> Result<Packed<Parcel>> {
         match (&self.output, batch.payload.messages()) {
             (Output::File(encoder), _) => {
-                let Packed { parcel: (shape, block), rejects } =
-                    Packed::block(encoder, &batch.payload).await?;
-                Ok(Packed { parcel: Parcel::Block(shape, block), rejects })
+                self.plan(&batch.payload.shape()).await?;
+                let mut block = encoder.block(&batch.payload).await?;
+                Ok(Packed {
+                    rejects: std::mem::take(&mut block.rejects),
+                    parcel: Parcel::Block(batch.payload.shape(), block),
+                })
             }
             (Output::Lines(_), Some(messages)) => {
                 Ok(Packed { parcel: Parcel::Lines(messages.clone().into()), rejects: Vec::new() })

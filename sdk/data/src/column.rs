@@ -1,5 +1,6 @@
 //! One field's values: built by pushing, read by index.
 
+use std::collections::HashMap;
 use std::ops::Range;
 
 use crate::{DataType, Field, I256, Layout};
@@ -247,6 +248,63 @@ impl Column {
         taken.validity = self.validity.as_deref().map(bits);
         taken.len = rows.len();
         taken
+    }
+
+    /// Appends these rows of another column of the same field.
+    pub fn append(&mut self, field: &Field, other: &Self, rows: &[u32]) {
+        let (layout, mut entries) = (field.data_type.layout(), Vec::new());
+        let renumbered =
+            (field.data_type == DataType::Dictionary).then(|| self.adopt_dictionary(field, other)).flatten();
+        if other.validity.is_some() {
+            self.validity.get_or_insert_with(|| vec![u8::MAX; self.len.div_ceil(8)]);
+        }
+        for row in rows.iter().map(|&row| row as usize) {
+            match (layout, &renumbered) {
+                (_, Some(indexes)) => {
+                    indexes.get(other.get::<u32>(row) as usize).unwrap_or(&0).write(&mut self.values)
+                }
+                (Layout::Nothing | Layout::Fields, _) => {}
+                (Layout::Bits, _) => push_bit(&mut self.values, self.len, other.bool(row)),
+                (Layout::Fixed(width), _) => self.values.extend_from_slice(other.fixed(row, width)),
+                (Layout::Variable, _) => {
+                    self.values.extend_from_slice(other.bytes(row));
+                    self.offsets.push(self.values.len() as u32);
+                }
+                (Layout::Repeated, _) => {
+                    entries.extend(other.offsets[row]..other.offsets[row + 1]);
+                    self.offsets.push((self.children[0].len + entries.len()) as u32);
+                }
+            }
+            if let Some(validity) = &mut self.validity {
+                push_bit(validity, self.len, !other.is_null(row));
+            }
+            self.len += 1;
+        }
+        if field.data_type.is_nested() {
+            for ((child, others), field) in self.children.iter_mut().zip(&other.children).zip(&field.children)
+            {
+                child.append(field, others, if layout == Layout::Fields { rows } else { &entries });
+            }
+        }
+    }
+
+    /// Adds the values that only the other's dictionary has, and gives the new index of each of the other's.
+    /// `None` if the two are equal.
+    fn adopt_dictionary(&mut self, field: &Field, other: &Self) -> Option<Vec<u32>> {
+        let (field, own, others) = (&field.children[0], &mut self.children[0], &other.children[0]);
+        if own == others {
+            return None;
+        }
+        let spelling = |column: &Self, row: usize| column.take(field, &[row as u32]).values;
+        let mut known: HashMap<Vec<u8>, u32> =
+            (0..own.len).map(|row| (spelling(own, row), row as u32)).collect();
+        let index = |row| {
+            *known.entry(spelling(others, row)).or_insert_with(|| {
+                own.append(field, others, &[row as u32]);
+                own.len as u32 - 1
+            })
+        };
+        Some((0..others.len).map(index).collect())
     }
 
     /// The bytes in its buffers and its children's.

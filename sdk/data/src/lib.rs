@@ -17,7 +17,9 @@ pub use check::Malformed;
 pub use column::{Column, Native};
 pub use error::Error;
 pub use ethnum::I256;
-pub use outcome::{Batch, Block, Chunk, Outcome, Receipt, Reject, SourceRange, Target};
+pub use outcome::{
+    Batch, Block, Chunk, Footer, Group, Outcome, Piece, Receipt, Reject, SourceRange, Statistics, Target,
+};
 pub use payload::{Kind, Messages, Payload, Rows, Shape};
 pub use schema::{DataType, Field, Layout, Metadata, Schema, TimeUnit};
 pub use source_column::SourceColumn;

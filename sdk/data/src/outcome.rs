@@ -98,6 +98,37 @@ pub struct Block {
     pub rejects: Vec<Reject>,
 }
 
+/// A block that was made of many batches. Its rejects are numbered through all of them.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Group {
+    pub block: Block,
+    /// What the file's footer must know of it.
+    pub summary: Vec<u8>,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Footer {
+    pub bytes: Vec<u8>,
+    pub columns: Vec<Statistics>,
+}
+
+/// What a file holds of one field that has an id.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Statistics {
+    pub id: i32,
+    pub bytes: u64,
+    pub nulls: Option<u64>,
+    /// The lower and the upper.
+    pub bounds: Option<(Vec<u8>, Vec<u8>)>,
+}
+
+/// The next records of an indexed file.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Piece {
+    pub records: u32,
+    pub outcome: Outcome,
+}
+
 /// The records of a topic's partition, or of a file, from `start` up to but not including `end`.
 #[derive(Debug, Clone, PartialEq, Eq, serde::Serialize)]
 pub struct SourceRange {

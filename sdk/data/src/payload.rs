@@ -41,6 +41,14 @@ impl Rows {
         Self { schema: self.schema.clone(), len: rows.len(), columns }
     }
 
+    /// Appends these rows of another batch of the same schema.
+    pub fn append(&mut self, other: &Self, rows: &[u32]) {
+        for (column, (field, others)) in self.columns.iter_mut().zip(other.fields()) {
+            column.append(field, others, rows);
+        }
+        self.len += rows.len();
+    }
+
     /// Arranges childless columns, given in pre-order, under the schema's fields.
     pub fn from_flat(
         schema: Arc<Schema>,

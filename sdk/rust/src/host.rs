@@ -78,6 +78,11 @@ pub fn http(request: Request) -> Result<Response> {
     with_host(|host| host.http(request))
 }
 
+/// Exactly these bytes of the file that an indexed decoder was told to open.
+pub fn read_input(offset: u64, length: u32) -> Result<Vec<u8>> {
+    with_host(|host| host.read_input(offset, length))
+}
+
 /// The type of an option that names a schema registry. The host keeps its address and credentials.
 ///
 /// An outage is [`Error::Retry`]; only the registry's own "not found" gives `None`.
@@ -133,6 +138,10 @@ pub trait Host {
 
     fn http(&self, _request: Request) -> Result<Response> {
         absent("http")
+    }
+
+    fn read_input(&self, _offset: u64, _length: u32) -> Result<Vec<u8>> {
+        absent("read_input")
     }
 
     fn schema_by_id(&self, _id: u32) -> Result<Option<Registered>> {

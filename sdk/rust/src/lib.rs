@@ -56,7 +56,7 @@ mod roles;
 
 pub use cofferdam_data::*;
 pub use options::{Endpoints, OptionFile, Password, Tls, Username, options_schema, parse_options};
-pub use roles::{Decoder, Description, Encoder, Planned, Sink, Splitter, Transform};
+pub use roles::{Decoder, Description, Encoder, IndexedFile, Planned, Sink, Splitter, Transform};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 

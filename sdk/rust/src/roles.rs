@@ -9,8 +9,8 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
 use crate::{
-    Block, Chunk, Error, Kind, Messages, Outcome, Payload, Receipt, Result, Schema, Shape, SourceColumn,
-    SourceRange, Target,
+    Block, Chunk, Error, Footer, Group, Kind, Messages, Outcome, Payload, Piece, Receipt, Result, Schema,
+    Shape, SourceColumn, SourceRange, Target,
 };
 
 /// How a connector describes itself. The host holds it to this.
@@ -25,6 +25,7 @@ pub struct Description {
     pub filters: bool,
     pub reads_metadata: bool,
     pub ordered: bool,
+    pub indexed: bool,
 }
 
 impl Description {
@@ -40,6 +41,7 @@ impl Description {
             filters: false,
             reads_metadata: false,
             ordered: false,
+            indexed: false,
         }
     }
 
@@ -64,6 +66,11 @@ impl Description {
     /// Each of this sink's writes must finish before the next begins.
     pub fn ordered(self) -> Self {
         Self { ordered: true, ..self }
+    }
+
+    /// This decoder's files have an index: it implements [`Decoder::open_file`], and needs no splitter.
+    pub fn indexed(self) -> Self {
+        Self { indexed: true, ..self }
     }
 }
 
@@ -103,6 +110,21 @@ pub trait Decoder: Sized + 'static {
         let without_ending = |line: &&[u8]| line.strip_suffix(b"\r").unwrap_or(line).to_vec();
         Ok(records.iter().map(|&record| lines.get(record as usize).map(without_ending)).collect())
     }
+
+    /// Starts to read an indexed file through [`host::read_input`](crate::host::read_input), passing over the
+    /// records before `first`.
+    fn open_file(&self, _size: u64, _first: u64, _piece_bytes: usize) -> Result<Box<dyn IndexedFile>> {
+        Err(no_files())
+    }
+}
+
+/// A file that is read by its index, on one instance.
+pub trait IndexedFile {
+    /// How many the whole file has.
+    fn records(&self) -> u64;
+
+    /// At least one record. Called only while some are left.
+    fn read_piece(&mut self) -> Result<Piece>;
 }
 
 /// Finds the chunks of one file. It is the one serial step in reading a file, so keep it near the
@@ -169,6 +191,27 @@ pub trait Encoder: Sized + 'static {
         _metadata: &[(String, String)],
     ) -> Result<Vec<u8>> {
         Ok(Vec::new())
+    }
+
+    /// For a format whose blocks are large: how many bytes of input make a good one. The host then calls
+    /// [`Self::encode_group`] and [`Self::file_footer`], and not [`Self::encode_block`].
+    fn group_bytes(&self) -> Option<u32> {
+        None
+    }
+
+    /// One block of all the inputs.
+    fn encode_group(&mut self, _plan: &mut Self::Plan, _inputs: Vec<Payload>) -> Result<Group> {
+        Err(Error::fatal("this encoder makes no groups"))
+    }
+
+    /// Ends a file that holds the groups with these summaries, in this order.
+    fn file_footer(
+        &mut self,
+        _plan: &mut Self::Plan,
+        _summaries: &[Vec<u8>],
+        _metadata: &[(String, String)],
+    ) -> Result<Footer> {
+        Ok(Footer::default())
     }
 
     /// Blocks are encoded on any instance, and follow the header in the order of their records.

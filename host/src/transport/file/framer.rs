@@ -7,7 +7,7 @@ use cofferdam_data::Messages;
 
 use crate::flow::{Content, Locator};
 use crate::retry::Retry;
-use crate::sandbox::{Decoder, Splitter};
+use crate::sandbox::{Decoder, IndexedReader, Splitter};
 use crate::spec::Framing as HostFraming;
 use crate::{Error, Result};
 
@@ -37,8 +37,25 @@ pub struct Piece {
     pub content: Content,
 }
 
-impl<'a> Framer<'a> {
+/// What reads a source's files, one after the other.
+pub enum Reader<'a> {
+    InOrder(Framer<'a>),
+    Indexed(Box<IndexedReader>),
+}
+
+impl<'a> Reader<'a> {
     pub async fn new(framing: &'a Framing) -> Result<Self> {
+        match framing {
+            Framing::Decoder { decoder, retry, .. } if decoder.indexed => {
+                Ok(Self::Indexed(Box::new(retry.run(|| IndexedReader::new(decoder.clone())).await?)))
+            }
+            _ => Framer::new(framing).await.map(Self::InOrder),
+        }
+    }
+}
+
+impl<'a> Framer<'a> {
+    async fn new(framing: &'a Framing) -> Result<Self> {
         Ok(match framing {
             Framing::Decoder { decoder, retry, singly } => Self::Decoder {
                 splitter: Box::new(retry.run(|| decoder.splitter()).await?),

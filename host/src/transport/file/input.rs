@@ -7,9 +7,11 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use bytes::BytesMut;
+use tokio::runtime::Handle;
 use tokio::task::spawn_blocking;
 
 use super::Listed;
+use super::objects::Download;
 use crate::flow::{Stamp, Tally};
 use crate::{Error, Result};
 
@@ -25,6 +27,8 @@ pub struct Input {
     packed: bool,
     /// A regular file, with its stamp when it was opened, and whether that can be trusted.
     file: Option<(Arc<File>, Stamp, bool)>,
+    /// Of an object. Each read fails if the object no longer has it.
+    object_stamp: Option<Stamp>,
 }
 
 impl Input {
@@ -37,6 +41,8 @@ impl Input {
     fn open_blocking(listed: &Listed, tally: Arc<Tally>) -> io::Result<Self> {
         let (inner, file): (Reader, _) = if listed.name == "-" {
             (Box::new(io::stdin()), None)
+        } else if let Some(object) = &listed.object {
+            (Box::new(Download::new(object.clone(), Handle::current())), None)
         } else {
             let file = Arc::new(File::open(&listed.path)?);
             let found = file.metadata()?;
@@ -57,12 +63,23 @@ impl Input {
             }
             _ => (Box::new(whole), false),
         };
-        Ok(Self { path: listed.path.clone(), reader: Some(reader), packed, file })
+        Ok(Self {
+            path: listed.path.clone(),
+            reader: Some(reader),
+            packed,
+            file,
+            object_stamp: listed.object.as_ref().and(listed.stamp),
+        })
     }
 
     /// As it was when it was opened; `None` for a pipe.
     pub fn stamp(&self) -> Option<Stamp> {
-        self.file.as_ref().map(|(_, stamp, _)| *stamp)
+        self.file.as_ref().map(|(_, stamp, _)| *stamp).or(self.object_stamp)
+    }
+
+    /// The file itself, if it is local and holds its content as it is.
+    pub fn plain_file(&self) -> Option<Arc<File>> {
+        self.file.as_ref().filter(|_| !self.packed).map(|(file, ..)| file.clone())
     }
 
     pub fn is_packed(&self) -> bool {
@@ -73,12 +90,13 @@ impl Input {
     pub async fn fill(&mut self, buffer: &mut BytesMut, wanted: usize) -> Result<usize> {
         let mut reader = self.reader.take().ok_or_else(|| Error::Internal("a read was cut short".into()))?;
         let (before, mut owned, is_file) = (buffer.len(), std::mem::take(buffer), self.file.is_some());
+        let until_full = self.stamp().is_some();
         let read = move || {
             owned.resize(before + wanted, 0);
-            let outcome = read_some(&mut reader, &mut owned[before..], is_file);
+            let outcome = read_some(&mut reader, &mut owned[before..], until_full);
             (reader, owned, outcome)
         };
-        // A file is read on the thread that will work on it. A pipe may keep its reader waiting.
+        // A file is read on the thread that will work on it. A pipe or a store may keep its reader waiting.
         let (reader, owned, outcome) = if is_file { read() } else { spawn_blocking(read).await? };
         (self.reader, *buffer) = (Some(reader), owned);
         let fresh = outcome.map_err(Error::io(if self.packed { "unpack" } else { "read" }, &self.path))?;
@@ -88,7 +106,7 @@ impl Input {
 
     /// Refuses a file that was written to while it was read. Gives the stamp to remember it by, if any.
     pub fn check_unchanged(&self) -> Result<Option<Stamp>> {
-        let Some((file, opened, is_settled)) = &self.file else { return Ok(None) };
+        let Some((file, opened, is_settled)) = &self.file else { return Ok(self.object_stamp) };
         let now = Stamp::from(&file.metadata().map_err(Error::io("read", &self.path))?);
         if (now.size, now.modified) != (opened.size, opened.modified) {
             return Err(Error::Damaged(

@@ -1,28 +1,63 @@
 //! Finds the files that a source's `path` names.
 
+use std::io::ErrorKind;
 use std::path::{Component, Path, PathBuf};
 
 use glob::Pattern;
 
+use super::objects::{self, Object};
 use crate::flow::Stamp;
-use crate::spec::FileSpec;
+use crate::lake::RemoteStore;
+use crate::retry::Retry;
+use crate::spec::{FileSpec, Remote};
 use crate::{Error, Result};
 
-const WILDCARDS: [char; 3] = ['*', '?', '['];
+pub(super) const WILDCARDS: [char; 3] = ['*', '?', '['];
 
-#[derive(Debug, Clone)]
+#[derive(Clone)]
 pub struct Listed {
     /// What it is known by: its path from the pipeline file's folder, or `-` for standard input.
     pub name: String,
     pub path: PathBuf,
     /// As it was when it was listed. `None` for a pipe, which can be read only once.
     pub stamp: Option<Stamp>,
+    /// For one in an object store, whose `name` and `path` are its URL.
+    pub object: Option<Object>,
 }
 
-/// In the order of their names. Only a glob can give none.
-pub fn list(spec: &FileSpec) -> Result<Vec<Listed>> {
+/// Looks for a source's files, as often as it is asked.
+#[derive(Clone)]
+pub struct Lister {
+    pub spec: FileSpec,
+    bucket: Option<RemoteStore>,
+}
+
+impl Lister {
+    pub fn new(spec: &FileSpec, retry: &Retry) -> Self {
+        let bucket = spec
+            .remote
+            .clone()
+            .map(|remote| RemoteStore::new(Remote { key: String::new(), ..remote }, "", retry.clone(), None));
+        Self { spec: spec.clone(), bucket }
+    }
+
+    /// In the order of their names. Only a glob, or a source that watches, can give none.
+    pub async fn list(&self) -> Result<Vec<Listed>> {
+        match self.bucket.as_ref().zip(self.spec.remote.as_ref()) {
+            Some((bucket, remote)) => objects::list(bucket, remote, &self.spec).await,
+            None => list_local(&self.spec),
+        }
+    }
+}
+
+fn list_local(spec: &FileSpec) -> Result<Vec<Listed>> {
     if spec.path == "-" {
-        return Ok(vec![Listed { name: "-".into(), path: "standard input".into(), stamp: None }]);
+        return Ok(vec![Listed {
+            name: "-".into(),
+            path: "standard input".into(),
+            stamp: None,
+            object: None,
+        }]);
     }
     let literal = spec.folder.join(&spec.path);
     let paths = match literal.metadata() {
@@ -35,6 +70,7 @@ pub fn list(spec: &FileSpec) -> Result<Vec<Listed>> {
         }
         Ok(_) => vec![literal],
         Err(_) if spec.path.contains(WILDCARDS) => expand(spec)?,
+        Err(error) if spec.watch.is_some() && error.kind() == ErrorKind::NotFound => Vec::new(),
         Err(error) => return Err(spec.place.error(Error::io("read", &literal)(error)).into()),
     };
     let describe = |path: PathBuf| {
@@ -46,9 +82,19 @@ pub fn list(spec: &FileSpec) -> Result<Vec<Listed>> {
             name: name.to_string_lossy().into_owned(),
             stamp: found.is_file().then(|| Stamp::from(&found)),
             path,
+            object: None,
         })
     };
-    paths.into_iter().map(describe).collect()
+    // A folder that is watched changes while it is listed.
+    paths
+        .into_iter()
+        .map(describe)
+        .filter(|listed| !(spec.watch.is_some() && listed.as_ref().is_err_and(is_gone)))
+        .collect()
+}
+
+pub fn is_gone(error: &Error) -> bool {
+    matches!(error, Error::Io { source, .. } if source.kind() == ErrorKind::NotFound)
 }
 
 fn expand(spec: &FileSpec) -> Result<Vec<PathBuf>> {
@@ -103,7 +149,7 @@ fn check_names(pattern: &Path, spec: &FileSpec) -> Result<()> {
 
 /// As in a shell, a wildcard does not match a leading dot: such a file is often still being copied.
 /// Nor does it match the folder in which an object-store sink keeps its records.
-fn is_hidden(path: &Path, spec: &FileSpec) -> bool {
+pub(super) fn is_hidden(path: &Path, spec: &FileSpec) -> bool {
     let written = spec.folder.join(&spec.path);
     let is_spelt_out = |name: &str| {
         let mut parts =

@@ -1,9 +1,12 @@
 //! The file source. Each file is one partition, cut into pieces that decode on any thread.
 
 mod framer;
+mod indexed;
 mod input;
 mod listing;
+mod objects;
 mod resume;
+mod watch;
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -15,15 +18,14 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::AbortOnDropHandle;
 use twox_hash::XxHash3_128;
 
-use self::framer::Framer;
 pub use self::framer::Framing;
+use self::framer::{Framer, Reader};
 use self::input::Input;
-pub use self::listing::{Listed, list};
+pub use self::listing::{Listed, Lister};
 use self::resume::Due;
 pub use self::resume::{mark, still_holds};
-use crate::flow::{Feed, FileMark, Lease, Partition, Position, Source, Span, Tally, Unit};
+use crate::flow::{Feed, FileMark, Lease, Position, Source, Span, Tally, Unit};
 use crate::lake::{CommitLog, Positions};
-use crate::spec::FileSpec;
 use crate::{Error, Result};
 
 /// Large enough to make a call's cost vanish, and small enough to stay in a core's cache.
@@ -36,9 +38,11 @@ const COMMIT_INTERVAL: Duration = Duration::from_millis(250);
 const PIPE_GRACE: Duration = Duration::from_millis(100);
 
 pub struct FileSource {
-    remember: bool,
+    lister: Lister,
     framing: Framing,
+    /// Empty if it watches.
     due: Vec<Due>,
+    sink_logs: Vec<Option<Arc<CommitLog>>>,
     /// The positions of the sinks that store none of their own.
     own_log: Option<Arc<CommitLog>>,
     /// Files begun and not yet committed as finished, each with the offset that `own_log` has.
@@ -51,43 +55,74 @@ pub struct FileSource {
 impl FileSource {
     /// Works out what each sink lacks. `sink_logs` has an entry for every sink.
     pub async fn open(
-        spec: &FileSpec,
-        files: Vec<Listed>,
+        lister: Lister,
+        mut files: Vec<Listed>,
         framing: Framing,
         sink_logs: &[Option<Arc<CommitLog>>],
         own_log: Option<Arc<CommitLog>>,
         tally: Arc<Tally>,
     ) -> Result<Self> {
+        files.retain(|_| lister.spec.watch.is_none());
         let listed = files.len();
-        let due = resume::survey(spec, files, sink_logs, own_log.as_deref()).await?;
+        let due = resume::survey(&lister.spec, files, sink_logs, own_log.as_deref()).await?;
         tally.files_skipped.add(listed - due.len());
         if let Some(total) = due.iter().map(|due| Some(due.file.stamp?.size)).sum::<Option<u64>>() {
             tally.bytes_expected.add(total as usize);
         }
         let (open, committing) = Default::default();
-        Ok(Self { remember: spec.remember, framing, due, own_log, open, committing, tally })
+        Ok(Self { lister, framing, due, sink_logs: sink_logs.to_vec(), own_log, open, committing, tally })
     }
 
     /// False if the feed stopped first.
-    async fn read_file(&self, due: &Due, framer: &mut Framer<'_>, feed: &Feed) -> Result<bool> {
-        let opening = feed.stop.run_until_cancelled(Input::open(&due.file, self.tally.clone()));
-        let Some(mut input) = opening.await.transpose()? else { return Ok(false) };
-        if input.stamp() != due.file.stamp && due.held.iter().any(|&held| held > 0) {
-            return Err(Error::Damaged(
-                "the file changed after this run found where to go on in it; run again".into(),
-            ));
-        }
-        let (is_pipe, remembered) = (input.stamp().is_none(), self.remember && input.stamp().is_some());
-        let lease = Lease::new(Partition::File(due.file.name.clone()), due.held.clone(), None);
-        if remembered && self.own_log.is_some() {
-            self.open.lock().push((lease.clone(), due.held_by_source));
-        }
+    async fn read_file(
+        &self,
+        due: &Due,
+        lease: &Arc<Lease>,
+        reader: &mut Reader<'_>,
+        feed: &Feed,
+    ) -> Result<bool> {
+        let read = async {
+            // An indexed file counts as read when its records are.
+            let tally = if let Reader::Indexed(_) = reader { Arc::default() } else { self.tally.clone() };
+            let Some(input) =
+                feed.stop.run_until_cancelled(Input::open(&due.file, tally)).await.transpose()?
+            else {
+                return Ok(false);
+            };
+            if input.stamp() != due.file.stamp && due.held.iter().any(|&held| held > 0) {
+                return Err(Error::Damaged(
+                    "the file changed after this run found where to go on in it; run again".into(),
+                ));
+            }
+            let remembered = self.lister.spec.remember && input.stamp().is_some();
+            if remembered && self.own_log.is_some() {
+                self.open.lock().push((lease.clone(), due.held_by_source));
+            }
+            let identity = (!remembered).then(|| format!("{:032x}", fastrand::u128(..)));
+            match reader {
+                Reader::InOrder(framer) => self.read_in_order(input, lease, identity, framer, feed).await,
+                Reader::Indexed(reader) => self.read_indexed(input, lease, identity, reader, feed).await,
+            }
+        };
+        read.await
+            .map_err(|error| if let Error::Io { .. } = error { error } else { error.at(&lease.partition) })
+    }
+
+    /// Only a file that is not remembered has an `identity`.
+    async fn read_in_order(
+        &self,
+        mut input: Input,
+        lease: &Arc<Lease>,
+        identity: Option<String>,
+        framer: &mut Framer<'_>,
+        feed: &Feed,
+    ) -> Result<bool> {
+        let (is_pipe, remembered) = (input.stamp().is_none(), identity.is_none());
         let chunk_bytes = match input.stamp().filter(|_| !input.is_packed()) {
             Some(stamp) => ((stamp.size / MIN_CHUNKS) as usize).clamp(MIN_CHUNK_BYTES, MAX_CHUNK_BYTES),
             None => MAX_CHUNK_BYTES,
         };
         framer.begin_file(chunk_bytes).await?;
-        let identity = (!remembered).then(|| format!("{:032x}", fastrand::u128(..)));
         let (mut pending, mut hasher) = (BytesMut::new(), XxHash3_128::new());
         let (mut offset, mut bytes) = (0, 0);
         loop {
@@ -140,13 +175,13 @@ impl FileSource {
     }
 
     async fn read_all(&self, feed: &Feed) -> Result<bool> {
-        let mut framer = Framer::new(&self.framing).await?;
+        let mut reader = Reader::new(&self.framing).await?;
+        if let Some(interval) = self.lister.spec.watch {
+            return self.watch(interval, &mut reader, feed).await.map(|()| false);
+        }
         for due in &self.due {
-            let outcome = self.read_file(due, &mut framer, feed).await;
-            match outcome {
-                Ok(true) => {}
-                Ok(false) | Err(Error::Io { .. }) => return outcome,
-                Err(error) => return Err(error.at(Partition::File(due.file.name.clone()))),
+            if !self.read_file(due, &due.lease(), &mut reader, feed).await? {
+                return Ok(false);
             }
         }
         Ok(true)

@@ -7,7 +7,7 @@ use twox_hash::XxHash3_128;
 
 use super::Listed;
 use super::input::Input;
-use crate::flow::{FileMark, Partition, Position};
+use crate::flow::{FileMark, Lease, Partition, Position};
 use crate::lake::CommitLog;
 use crate::spec::FileSpec;
 use crate::{Error, Result};
@@ -21,6 +21,12 @@ pub struct Due {
     /// For each sink, the records that it holds.
     pub held: Vec<u64>,
     pub held_by_source: u64,
+}
+
+impl Due {
+    pub fn lease(&self) -> Arc<Lease> {
+        Lease::new(Partition::File(self.file.name.clone()), self.held.clone(), None)
+    }
 }
 
 pub fn digest(hasher: &XxHash3_128) -> String {

@@ -37,7 +37,7 @@ impl IggySource {
         let (pool, topic) = (&self.connections.polls, &log.topic);
         // Positions are read before the ends, which they could otherwise have passed.
         let keys: Vec<String> = indexes.iter().map(|&index| topic.partition(index).key()).collect();
-        let sink_logs = self.sink_logs.of(topic.name.as_str()).await?;
+        let sink_logs = self.sink_logs.for_source(topic.name.as_str()).await?;
         let mut claims = Vec::new();
         for sink_log in &sink_logs {
             claims.push(match sink_log {

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 use tokio::sync::{Notify, Semaphore};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
-use tokio_util::sync::CancellationToken;
+use tokio_util::sync::{CancellationToken, DropGuard};
 
 use super::IggySource;
 use super::assignment::Assigned;
@@ -31,6 +31,7 @@ struct Held {
     assigned: Assigned,
     release: CancellationToken,
     is_reading: bool,
+    tenure: Option<DropGuard>,
 }
 
 impl Held {
@@ -217,11 +218,13 @@ impl Member {
                 release: release.clone(),
                 feed: feed.clone(),
             };
-            let mut held = Held { assigned, release, is_reading: true };
+            let mut held = Held { assigned, release, is_reading: true, tenure: None };
             // Without its start in the group, a run that is killed early would forget `latest` or a rewind.
             let start = held.next();
             if self.source.reading.look_only || held.is_stored(start) || held.store(start).await? {
                 self.log.rewinds.lock().remove(&index);
+                held.tenure =
+                    Some(feed.announce(&held.assigned.lease, held.assigned.trail.extent.identity()));
                 self.held.insert(index, held);
                 readers.spawn(async move { reader.run().await.map(|()| index) });
             }

@@ -15,6 +15,7 @@ use super::IggySource;
 use super::log::Log;
 use super::pool::Pool;
 use super::topic::{Topic, unreadable, wire_name};
+use crate::flow::{End, now_millis};
 use crate::spec::{IggySourceSpec, IggyTopics, MAX_TOPICS};
 use crate::terminal::one_line;
 use crate::{Error, Result};
@@ -130,7 +131,16 @@ impl Stream<'_> {
         for (name, log) in &self.logs {
             let listings = before.as_ref().zip(self.listing.as_ref());
             if in_full || listings.is_none_or(|(before, now)| before.get(name) != now.get(name)) {
-                let layout = log.topic.layout(pool).await?;
+                let (time, layout) = (now_millis(), log.topic.layout(pool).await?);
+                for (&index, extent) in
+                    layout.iter().filter(|_| in_full).flat_map(|layout| &layout.partitions)
+                {
+                    source
+                        .tally
+                        .ends
+                        .lock()
+                        .insert(log.topic.partition(index).key(), End { offset: extent.end, time });
+                }
                 changed |= log.outlook.send_if_modified(|outlook| {
                     let is_new = *outlook != layout;
                     *outlook = layout;

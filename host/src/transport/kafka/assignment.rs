@@ -43,7 +43,7 @@ impl KafkaSource {
         let (mut sorted, mut gatherers) = (assigned.to_vec(), Vec::new());
         sorted.sort();
         for of_topic in sorted.chunk_by(|(one, _), (other, _)| one == other) {
-            let sink_logs = runtime.block_on(self.sink_logs.of(&of_topic[0].0))?;
+            let sink_logs = runtime.block_on(self.sink_logs.for_source(&of_topic[0].0))?;
             gatherers.extend(self.take_on_topic(consumer, runtime, of_topic, &sink_logs)?);
         }
         Ok(gatherers)

@@ -9,6 +9,7 @@ use cofferdam_data::{Column, Messages};
 use rdkafka::message::BorrowedMessage;
 use rdkafka::types::RDKafkaRespErr::RD_KAFKA_RESP_ERR_NO_ERROR as FOUND;
 use rdkafka::{Message, bindings as sys};
+use tokio_util::sync::DropGuard;
 
 use crate::flow::{Content, Lease, Locator, Position, Span, Unit};
 
@@ -26,6 +27,7 @@ pub struct Gatherer {
     pub offered: Option<u64>,
     /// What librdkafka was last told.
     pub paused: Option<bool>,
+    pub tenure: Option<DropGuard>,
     /// Where `--until-end` stops.
     end: Option<u64>,
     /// The open batch covers the offsets from `start` to `next`.
@@ -52,6 +54,7 @@ impl Gatherer {
             floor,
             offered: None,
             paused: None,
+            tenure: None,
             end,
             start,
             next: start,

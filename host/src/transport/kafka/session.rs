@@ -191,7 +191,7 @@ impl Session {
     fn assign(&mut self, source: &KafkaSource, backlog: &Backlog, keys: Vec<(String, i32)>) -> Result<()> {
         let taken =
             self.check_topics(source).and_then(|()| source.take_on(&self.consumer, &self.runtime, &keys));
-        let added = taken.inspect_err(|_| decline(&self.consumer, Rebalance::Assign(keys.clone())))?;
+        let mut added = taken.inspect_err(|_| decline(&self.consumer, Rebalance::Assign(keys.clone())))?;
         let mut starts = TopicPartitionList::new();
         for Gatherer { key: (topic, index), lease, .. } in &added {
             starts
@@ -203,6 +203,9 @@ impl Session {
             _ => self.consumer.assign(&starts),
         }
         .map_err(failed)?;
+        for gatherer in &mut added {
+            gatherer.tenure = Some(backlog.feed.announce(&gatherer.lease, gatherer.topic_id.clone()));
+        }
         self.gatherers.get_or_insert_default().extend(added);
         // A partition stays paused from one assignment to the next.
         self.pause_and_resume(backlog)?;
@@ -265,7 +268,8 @@ impl Session {
         Ok(())
     }
 
-    fn follow(&mut self, source: &KafkaSource, Survey { topics, ids, ends }: Survey) -> Result<()> {
+    fn follow(&mut self, source: &KafkaSource, Survey { topics, ids, ends, began }: Survey) -> Result<()> {
+        source.note_ends(&ends, began);
         self.ends.extend(ends);
         let before = std::mem::replace(&mut *source.topics.lock(), topics.clone());
         if before != topics {

@@ -15,7 +15,7 @@ use super::events::Events;
 use super::session::Session;
 use super::survey::matching;
 use super::topic_id::topic_ids;
-use crate::flow::{Feed, Partition, Position, Reading, Source, Tally};
+use crate::flow::{End, Feed, Partition, Position, Reading, Source, Tally, now_millis};
 use crate::lake::{Positions, SinkLogs};
 use crate::spec::KafkaSourceSpec;
 use crate::{Error, Result};
@@ -113,7 +113,7 @@ impl KafkaSource {
                 }
             }
             let rewind = Mutex::new(ends.keys().filter(|_| reading.from_start).cloned().collect());
-            Ok(Self {
+            Ok::<_, Error>(Self {
                 spec,
                 reading,
                 sink_logs,
@@ -126,7 +126,16 @@ impl KafkaSource {
                 session: Mutex::default(),
             })
         };
-        spawn_blocking(survey).await?
+        let (began, source): (_, Self) = (now_millis(), spawn_blocking(survey).await??);
+        source.note_ends(&source.ends, began);
+        Ok(source)
+    }
+
+    pub(super) fn note_ends(&self, ends: &HashMap<(String, i32), u64>, time: i64) {
+        let keyed = ends.iter().map(|((topic, index), &offset)| {
+            (Partition::Topic(topic.clone(), *index).key(), End { offset, time })
+        });
+        self.tally.ends.lock().extend(keyed);
     }
 }
 

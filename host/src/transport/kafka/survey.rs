@@ -8,6 +8,7 @@ use rdkafka::metadata::Metadata;
 
 use super::events::{Events, list};
 use super::topic_id::{CHECK_TIMEOUT, topic_ids};
+use crate::flow::now_millis;
 use crate::spec::{KafkaSourceSpec, MAX_TOPICS};
 use crate::{Error, Result};
 
@@ -17,6 +18,8 @@ pub struct Survey {
     /// Without the topics that the brokers did not answer for.
     pub ids: HashMap<String, String>,
     pub ends: HashMap<(String, i32), u64>,
+    /// In milliseconds since 1970.
+    pub began: i64,
 }
 
 impl Survey {
@@ -28,6 +31,7 @@ impl Survey {
         pattern: Option<&KafkaSourceSpec>,
         assigned: &[(String, i32)],
     ) -> Result<Self> {
+        let began = now_millis();
         if let Some(spec) = pattern
             && let Ok(metadata) = consumer.fetch_metadata(None, CHECK_TIMEOUT)
         {
@@ -40,7 +44,12 @@ impl Survey {
             Offset::Offset(end) => Some(((entry.topic().to_owned(), entry.partition()), end as u64)),
             _ => None,
         });
-        Ok(Self { ends: ends.collect(), ids: topic_ids(consumer.client(), &topics, CHECK_TIMEOUT), topics })
+        Ok(Self {
+            ends: ends.collect(),
+            ids: topic_ids(consumer.client(), &topics, CHECK_TIMEOUT),
+            topics,
+            began,
+        })
     }
 }
 

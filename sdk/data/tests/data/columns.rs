@@ -45,6 +45,16 @@ proptest! {
     }
 
     #[test]
+    fn appended_rows_follow_those_before((field, values) in any_field_and_values(), kept in any::<Index>(), picks in vec(any::<Index>(), 0..20)) {
+        let (before, rows) = (&values[..kept.index(values.len())], Vec::from_iter(picks.iter().map(|pick| pick.index(values.len()) as u32)));
+        let mut column = column_of(&field, before);
+        column.append(&field, &column_of(&field, &values), &rows);
+        prop_assert_eq!(rows_of(&field, &column).check(), Ok(()));
+        let expected: Vec<_> = before.iter().chain(picks.iter().map(|pick| pick.get(&values))).cloned().collect();
+        prop_assert_eq!(values_of(&field, &column), expected);
+    }
+
+    #[test]
     fn truncated_rows_leave_no_trace((field, mut values) in any_field_and_values(), kept in any::<Index>()) {
         let (mut column, kept) = (column_of(&field, &values), kept.index(values.len()));
         column.truncate(&field, kept);
@@ -107,4 +117,13 @@ fn an_abandoned_row_takes_its_unfinished_parts_with_it() {
     item.children[0].values.extend_from_slice(b"hal");
     rows.abandon_row();
     assert_eq!(rows, before);
+}
+
+#[test]
+fn appending_merges_dictionaries() {
+    let field = nested(DataType::Dictionary, [field(DataType::Text)]);
+    let mut column = Column { children: vec![texts(["a", "b"])], ..numbers([1_u32, 0]) };
+    column.append(&field, &Column { children: vec![texts(["c", "a"])], ..numbers([0_u32, 1]) }, &[0, 1]);
+    assert_eq!(printed(&field, &column), ["\"b\"", "\"a\"", "\"c\"", "\"a\""]);
+    assert_eq!(column.children[0].len, 3);
 }

@@ -1,6 +1,6 @@
 //! The real host. Calls are static, so a component imports only the capabilities that it uses.
 
-use super::imports::cofferdam::connector::{compress, http, log, registry};
+use super::imports::cofferdam::connector::{compress, http, input, log, registry};
 use crate::Result;
 use crate::host::{Codec, Host, Level, Registered, Request, Response};
 
@@ -38,6 +38,10 @@ impl Host for Imports {
         let http::Response { status, headers, body } =
             http::send(&http::Request { method, url, headers, body })?;
         Ok(Response { status, headers, body })
+    }
+
+    fn read_input(&self, offset: u64, length: u32) -> Result<Vec<u8>> {
+        Ok(input::read(offset, length)?)
     }
 
     fn schema_by_id(&self, id: u32) -> Result<Option<Registered>> {

@@ -3,7 +3,7 @@ use std::marker::PhantomData;
 use bindings::exports::cofferdam::connector::decoder as export;
 
 use super::{convert, wit, with_opened};
-use crate::{Chunk, Decoder, Error, Kind, Splitter, parse_options};
+use crate::{Chunk, Decoder, Error, IndexedFile, Kind, Piece, Splitter, parse_options};
 
 super::role_bindings!("decoder-connector", "cofferdam_sdk::glue::decoder::bindings");
 
@@ -12,6 +12,7 @@ pub struct Exported<D>(PhantomData<D>);
 struct Opened<D> {
     decoder: D,
     splitter: Option<Box<dyn Splitter>>,
+    file: Option<Box<dyn IndexedFile>>,
 }
 
 impl<D: Decoder> export::Guest for Exported<D> {
@@ -20,7 +21,9 @@ impl<D: Decoder> export::Guest for Exported<D> {
     }
 
     fn open(options: String) -> Result<Option<u32>, wit::Error> {
-        super::open(|| Ok(Opened { decoder: D::open(parse_options(&options)?)?, splitter: None }))?;
+        super::open(|| {
+            Ok(Opened { decoder: D::open(parse_options(&options)?)?, splitter: None, file: None })
+        })?;
         with_opened(|opened: &mut Opened<D>| opened.decoder.schema().map(convert::intern_rows).transpose())
     }
 
@@ -66,5 +69,20 @@ impl<D: Decoder> export::Guest for Exported<D> {
         let export::Chunk { bytes, records, first_line, context } = chunk;
         let chunk = Chunk { bytes, records, first_line, context };
         with_opened(|opened: &mut Opened<D>| opened.decoder.originals(&chunk, &content, &wanted))
+    }
+
+    fn open_file(size: u64, first: u64, piece_bytes: u32) -> Result<u64, wit::Error> {
+        with_opened(|opened: &mut Opened<D>| {
+            opened.file = None;
+            Ok(opened.file.insert(opened.decoder.open_file(size, first, piece_bytes as usize)?).records())
+        })
+    }
+
+    fn read_piece() -> Result<export::Piece, wit::Error> {
+        with_opened(|opened: &mut Opened<D>| {
+            let file = opened.file.as_mut().ok_or_else(|| Error::fatal("no file was opened"))?;
+            let Piece { records, outcome } = file.read_piece()?;
+            Ok(export::Piece { records, outcome: convert::outcome_out(outcome)? })
+        })
     }
 }

@@ -71,6 +71,7 @@ fn manifest<Options: JsonSchema>(description: Description) -> wit::Manifest {
         filters: description.filters,
         reads_metadata: description.reads_metadata,
         ordered: description.ordered,
+        indexed: description.indexed,
     }
 }
 

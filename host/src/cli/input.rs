@@ -1,0 +1,153 @@
+//! What `cat` and `convert` are given to read, as the source and the decoder of a pipeline.
+
+use std::io::Read;
+use std::path::Path;
+
+use clap::{Args, ValueEnum};
+
+use super::quote;
+use crate::lake::find_table;
+use crate::pipeline::Origin;
+use crate::retry::Retry;
+use crate::spec::{Backend, SinkKind, SourceSpec};
+use crate::transport::file::Lister;
+use crate::{Error, PipelineSpec, Result, RunOptions};
+
+#[derive(Args)]
+pub struct InputArgs {
+    /// The input's format, where neither its name nor its first bytes tell it
+    #[arg(long, value_name = "FORMAT")]
+    pub format: Option<Format>,
+    /// The Iceberg table to read, where the path is a catalog's folder or the URL of a REST catalog
+    #[arg(long, value_name = "NAME")]
+    table: Option<String>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum Format {
+    Avro,
+    Parquet,
+}
+
+impl Format {
+    pub fn name(self) -> &'static str {
+        ["avro", "parquet"][self as usize]
+    }
+
+    /// The ending of a packed file does not count.
+    pub fn of_name(path: &str) -> Option<Self> {
+        let path = path.to_ascii_lowercase();
+        let path = path.trim_end_matches(".gz").trim_end_matches(".zst");
+        [Self::Avro, Self::Parquet].into_iter().find(|format| path.ends_with(&format!(".{}", format.name())))
+    }
+
+    fn of_content(path: &Path) -> Option<Self> {
+        // Reading a pipe would take bytes from it.
+        let (mut file, mut magic) = (path.is_file().then(|| std::fs::File::open(path).ok())??, [0; 4]);
+        file.read_exact(&mut magic).ok()?;
+        (&magic == b"PAR1").then_some(Self::Parquet)
+    }
+}
+
+pub struct Input {
+    /// The `source` and `decode` of a pipeline file.
+    pub stages: String,
+    pub options: RunOptions,
+}
+
+impl Input {
+    pub fn of_files(path: &str, decode: &str, options: &RunOptions) -> Self {
+        let stages =
+            format!("source: {{ file: {{ path: {}, remember: false }} }}\ndecode: {decode}\n", quote(path));
+        Self { stages, options: options.clone() }
+    }
+
+    /// Several for a folder that holds both formats.
+    pub async fn find(path: &str, args: &InputArgs, options: &RunOptions) -> Result<Vec<Self>> {
+        if let Some(table) = table_options(path, args)? {
+            return Self::of_table(&table, options).map(|input| vec![input]);
+        }
+        let (told, is_url) = (args.format.or(Format::of_name(path)), path.contains("://"));
+        if !(Path::new(path).is_dir()
+            || (is_url && (path.ends_with('/') || told.is_none()) && !path.contains('*')))
+        {
+            let format = told.or(Format::of_content(Path::new(path))).unwrap_or(Format::Avro);
+            return Ok(vec![Self::of_files(path, format.name(), options)]);
+        }
+        let (folder, mut inputs) = (glob::Pattern::escape(path.trim_end_matches('/')), Vec::new());
+        let has_files = async |input: &Self| match PipelineSpec::from_text(
+            "input",
+            format!("{}sinks: {{ out: stdout }}", input.stages),
+        )?
+        .source
+        {
+            SourceSpec::File(source) => {
+                Ok::<_, Error>(!Lister::new(&source, &Retry::AT_START).list().await?.is_empty())
+            }
+            _ => Ok(false),
+        };
+        // A table's folder also holds files that are no part of it.
+        if has_files(&Self::of_files(&format!("{folder}/**/*.metadata.json"), "avro", options)).await? {
+            return Err(Error::Refused(format!(
+                "{path} holds an Iceberg table, which is read through its catalog: give that catalog's URL, and `--table`"
+            )));
+        }
+        for format in args.format.map_or(vec![Format::Avro, Format::Parquet], |format| vec![format]) {
+            let input = Self::of_files(&format!("{folder}/**/*.{}", format.name()), format.name(), options);
+            inputs.extend(has_files(&input).await?.then_some(input));
+        }
+        if inputs.is_empty() {
+            Err(Error::Refused(format!("no file matches {path}/**/*.avro or *.parquet")))
+        } else {
+            Ok(inputs)
+        }
+    }
+
+    /// `table` has the options with which a sink would name it.
+    fn of_table(table: &str, options: &RunOptions) -> Result<Self> {
+        let mut input = Self::of_files("-", "parquet", options);
+        let naming =
+            format!("{}sinks: {{ table: {{ object_store: {{ format: iceberg, {table} }} }} }}", input.stages);
+        if let Some(SinkKind::ObjectStore(lake)) =
+            PipelineSpec::from_text("input", naming)?.sinks.pop().map(|sink| sink.kind)
+            && let Backend::Iceberg(spec) = lake.backend
+        {
+            input.options.origin = Some(Origin::Table(Box::new(spec.table)));
+        }
+        Ok(input)
+    }
+}
+
+fn table_options(path: &str, args: &InputArgs) -> Result<Option<String>> {
+    if path.starts_with("http://") || path.starts_with("https://") {
+        let table = args.table.as_ref().ok_or_else(|| {
+            Error::Refused("a URL is taken for an Iceberg REST catalog, and needs `--table`".into())
+        })?;
+        let variables = [("ICEBERG_TOKEN", "token"), ("ICEBERG_WAREHOUSE", "warehouse")].into_iter();
+        let set = variables
+            .filter(|(name, _)| std::env::var_os(name).is_some())
+            .map(|(name, key)| format!(", {key}: \"${{{name}}}\""));
+        return Ok(Some(format!(
+            "table: {}, catalog: {{ rest: {}{} }}",
+            quote(table),
+            quote(path),
+            set.collect::<String>()
+        )));
+    }
+    let found = if Path::new(path).is_dir() { find_table(Path::new(path))? } else { None };
+    let (folder, table) = match (found, &args.table) {
+        (None, None) => return Ok(None),
+        (None, Some(_)) => {
+            return Err(Error::Refused(format!("`--table` is for a catalog, and {path} holds none")));
+        }
+        (Some((folder, _)), Some(table)) => (folder, table.clone()),
+        (Some((folder, mut tables)), None) if tables.len() == 1 => (folder, tables.remove(0)),
+        (Some((_, tables)), None) => {
+            return Err(Error::Refused(format!(
+                "{path} holds the tables `{}`; choose one with `--table`",
+                tables.join("`, `")
+            )));
+        }
+    };
+    Ok(Some(format!("table: {}, url: {}", quote(&table), quote(&folder.to_string_lossy()))))
+}

@@ -1,0 +1,113 @@
+//! What a command reads in place of a pipeline's own source.
+
+use std::sync::Arc;
+
+use super::build::Stages;
+use crate::flow::Source;
+use crate::lake::{ReplayableSink, SinkLogs, Table, Wanted};
+use crate::spec::{PipelineSpec, SinkKind, SinkSpec, TableSpec, suggest};
+use crate::transport::replay::{LaneReplay, LetterReplay, Window};
+use crate::transport::table::TableSource;
+use crate::{Error, Result};
+
+#[derive(Debug, Clone)]
+pub enum Origin {
+    Replay(Replay),
+    /// For a pipeline that decodes Parquet.
+    Table(Box<TableSpec>),
+}
+
+#[derive(Debug, Clone)]
+pub struct Replay {
+    /// Whether it reads dead letters, and not the raw lane.
+    pub dead_letters: bool,
+    pub window: Window,
+    /// An empty list leaves out only the raw lane.
+    pub sinks: Vec<String>,
+    /// Whether a sink that stores positions gets what it holds of an equal replay already.
+    pub again: bool,
+}
+
+impl Origin {
+    /// `whole` is the pipeline as it is written, and `stages` are of the part that runs.
+    pub(super) async fn open(&self, whole: &PipelineSpec, stages: &Stages) -> Result<Arc<dyn Source>> {
+        let replay = match (self, &stages.decoder) {
+            (Self::Replay(replay), _) => replay,
+            (Self::Table(spec), Some(decoder)) => {
+                let table = Table::new(spec.as_ref().clone(), "", stages.retry.clone());
+                table.load(false).await?.ok_or_else(|| Error::Refused(format!("there is no {spec}")))?;
+                return Ok(Arc::new(TableSource {
+                    files: table.files(Wanted::All).await?,
+                    decoder: decoder.clone(),
+                }));
+            }
+            (Self::Table(_), None) => return Err(Error::Internal("a table needs a decoder".into())),
+        };
+        let source = if replay.dead_letters {
+            replay.letters(whole, stages).await?
+        } else {
+            replay.lane(whole, stages).await?
+        };
+        stages.prepare_topics(&source.topics()).await?;
+        for log in stages.commit_logs().await {
+            log.open().await?;
+        }
+        Ok(source)
+    }
+}
+
+impl Replay {
+    pub(super) fn choose_sinks(&self, spec: &mut PipelineSpec) -> Result<()> {
+        spec.sinks.retain(|sink| sink.lane.is_none() && !matches!(sink.kind, SinkKind::Files { .. }));
+        let names = || spec.sinks.iter().map(|sink| sink.name.as_str());
+        if let Some(unknown) = self.sinks.iter().find(|wanted| names().all(|name| name != *wanted)) {
+            return Err(Error::Refused(format!(
+                "`{unknown}` is no sink that a replay can write to; {}",
+                suggest(unknown, names())
+            )));
+        }
+        spec.sinks.retain(|sink| self.sinks.is_empty() || self.sinks.contains(&sink.name));
+        if spec.sinks.is_empty() {
+            Err(Error::Refused("the pipeline has no sink that a replay can write to".into()))
+        } else {
+            Ok(())
+        }
+    }
+
+    async fn lane(&self, whole: &PipelineSpec, stages: &Stages) -> Result<Arc<dyn Source>> {
+        let logs = SinkLogs::new(whole, &whole.sinks, None, &stages.retry);
+        let Some((lane, log)) = whole.raw_lane().zip(logs.raw_lane()) else {
+            return Err(Error::Refused("the pipeline has no sink with `role: primary_raw`; to replay its dead letters, add `--dead-letters`".into()));
+        };
+        let (archive, resumes) =
+            (stages.workshop.archive(lane, log.clone()).await?, whole.source.resumes_after_gap());
+        Ok(Arc::new(
+            LaneReplay::open(archive, self.window.clone(), self.again, stages.sink_logs.clone(), resumes)
+                .await?,
+        ))
+    }
+
+    async fn letters(&self, whole: &PipelineSpec, stages: &Stages) -> Result<Arc<dyn Source>> {
+        if whole.dead_letters.is_empty() {
+            return Err(Error::Refused("the pipeline keeps no dead letters".into()));
+        }
+        let (logs, mut boxes) = (SinkLogs::new(whole, &whole.dead_letters, None, &stages.retry), Vec::new());
+        for (sink, log) in whole.dead_letters.iter().zip(logs.fixed()) {
+            let (SinkKind::ObjectStore(lake), Some(log), []) = (&sink.kind, log, &sink.transform[..]) else {
+                return Err(unreadable(sink));
+            };
+            log.open().await?;
+            let decoder = stages.workshop.reader(&lake.decode(), sink).await?;
+            boxes.extend(
+                log.committer.files(Wanted::All).await?.into_iter().map(|file| (file, decoder.clone())),
+            );
+        }
+        tracing::info!("replayed letters are not marked, so another replay would send them again");
+        let sinks = stages.sinks.iter().map(|sink| sink.spec.name.clone()).collect();
+        Ok(Arc::new(LetterReplay { files: boxes, window: self.window.clone(), sinks }))
+    }
+}
+
+fn unreadable(sink: &SinkSpec) -> Error {
+    sink.place.error("dead letters can be replayed only from an `object_store` that has no `transform` and no template").into()
+}

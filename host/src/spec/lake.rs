@@ -1,0 +1,102 @@
+//! The options of the sink `object_store`.
+
+use super::access::Limits;
+use super::iceberg::{IcebergSpec, TABLE_KEYS};
+use super::location::Location;
+use super::node::{Key, Node, Read, Table};
+use super::stage::StageSpec;
+
+const KEYS: [&str; 8] = [
+    "url",
+    "format",
+    "compression",
+    "partition_by",
+    "properties",
+    "memory",
+    "max_file_rows",
+    "max_file_size",
+];
+/// S3 copies no more than 5 GB at once, and a commit moves a file by copying it.
+const MAX_FILE_BYTES: usize = 4 << 30;
+
+#[derive(Debug, Clone)]
+pub struct LakeSpec {
+    pub backend: Backend,
+    pub encode: StageSpec,
+    pub memory: Option<usize>,
+    pub max_file_rows: Option<usize>,
+    pub max_file_bytes: usize,
+}
+
+#[derive(Debug, Clone)]
+pub enum Backend {
+    Files {
+        location: Location,
+        /// The stage that gives the values of `partition_by`.
+        partition_by: Option<Box<StageSpec>>,
+    },
+    Iceberg(Box<IcebergSpec>),
+}
+
+impl LakeSpec {
+    pub const MIN_MEMORY: usize = 64 << 20;
+
+    pub(super) fn read(options: &Node, beside: Table) -> Read<Self> {
+        let table = options.table(&[&KEYS[..], &TABLE_KEYS].concat())?;
+        let format = table.require("format")?;
+        let (encoder, is_table) = format.choice(&[
+            ("avro", ("avro", false)),
+            ("parquet", ("parquet", false)),
+            ("iceberg", ("parquet", true)),
+        ])?;
+        let backend =
+            if is_table { Backend::Iceberg(Box::new(IcebergSpec::read(table)?)) } else { read_files(table)? };
+        let compression =
+            table.entries.iter().filter(|(key, _)| key.name == "compression").cloned().collect();
+        let encode =
+            StageSpec::implied(Key { name: encoder.to_owned(), place: format.place.clone() }, compression);
+        let size_within = |name, range: std::ops::RangeInclusive<usize>, what| {
+            table.optional(name, |node| {
+                Some(node.size()?).filter(|size| range.contains(size)).ok_or_else(|| node.expected(what))
+            })
+        };
+        Ok(Self {
+            backend,
+            encode: StageSpec {
+                limits: beside.optional("limits", Limits::read)?.unwrap_or_default(),
+                ..encode
+            },
+            memory: size_within("memory", Self::MIN_MEMORY..=usize::MAX, "at least 64MiB")?,
+            max_file_rows: table.optional("max_file_rows", Node::count)?,
+            max_file_bytes: size_within("max_file_size", 1..=MAX_FILE_BYTES, "at most 4GiB")?
+                .unwrap_or(MAX_FILE_BYTES),
+        })
+    }
+
+    /// The stage that reads its files.
+    pub fn decode(&self) -> StageSpec {
+        StageSpec {
+            limits: self.encode.limits,
+            ..StageSpec::implied(self.encode.connector.clone(), Vec::new())
+        }
+    }
+
+    /// Differs for sinks that write to different places.
+    pub fn destination(&self) -> String {
+        match &self.backend {
+            Backend::Files { location, .. } => location.to_string(),
+            Backend::Iceberg(spec) => spec.table.to_string(),
+        }
+    }
+}
+
+fn read_files(table: Table) -> Read<Backend> {
+    if let Some((key, _)) = table.entries.iter().find(|(key, _)| TABLE_KEYS.contains(&key.name.as_str())) {
+        return Err(key.place.error(format!("`{}` applies only to `format: iceberg`", key.name)));
+    }
+    let expressions = table.get("partition_by").map_or(&[][..], Node::items).to_vec();
+    Ok(Backend::Files {
+        location: Location::read(table.require("url")?, table.get("properties"))?,
+        partition_by: StageSpec::expressions(expressions).map(Box::new),
+    })
+}
