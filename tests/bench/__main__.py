@@ -1,4 +1,4 @@
-"""Measures the "weblog to Avro" and "sensors" jobs, and prints Markdown tables."""
+"""Measures the "weblog" and "sensors" jobs, and prints Markdown tables."""
 
 import argparse
 import json
@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from bench import iggy, latency, report, sensors
+from bench import iggy, lake, latency, report, sensors
 from bench.jobs import RUN, SHRED, SHREDDER, Job, first_row_seconds
 from bench.measure import BenchmarkFailed
 from bench.services import running_services
@@ -17,7 +17,7 @@ from harness.weblog import Weblog
 
 WEBLOG_PARTS = ("start", "files", "kafka", "large")
 SENSORS_PARTS = ("sensors", "latency")
-PARTS = (*WEBLOG_PARTS, *SENSORS_PARTS, "iggy")
+PARTS = (*WEBLOG_PARTS, "parquet", "commits", "partitions", *SENSORS_PARTS, "iggy")
 LARGE_FACTOR = 10
 
 
@@ -103,6 +103,12 @@ def run(options: argparse.Namespace) -> None:
     print(report.machine(), flush=True)
     if set(WEBLOG_PARTS) & set(options.parts):
         run_weblog(options)
+    if "parquet" in options.parts:
+        print(lake.against_polars(options.binary, load(options.rows), options.repeats), flush=True)
+    if "commits" in options.parts:
+        print(lake.commits(options.binary, load(options.rows)), flush=True)
+    if "partitions" in options.parts:
+        print(lake.partitions(options.binary, load(options.rows)), flush=True)
     if set(SENSORS_PARTS) & set(options.parts):
         with running_services() as services:
             if "sensors" in options.parts:

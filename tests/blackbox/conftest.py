@@ -3,11 +3,15 @@ from pathlib import Path
 
 import pytest
 
+from blackbox.lakes import BACKENDS, make_lake
 from blackbox.program import Cofferdam
 from harness.broker import running_broker
 from harness.clickhouse import running_clickhouse
+from harness.http_front import running_front
+from harness.iceberg_catalog import running_catalog
 from harness.iggy import running_iggy
 from harness.messages import Serdes
+from harness.minio import running_minio
 from harness.registry import running_registry
 from harness.system import unwind_on_sigterm
 from harness.topics import Cluster
@@ -68,6 +72,41 @@ def clickhouse_server():
 def clickhouse(clickhouse_server):
     clickhouse_server.reset()
     return clickhouse_server
+
+
+@pytest.fixture(scope="session")
+def minio():
+    with running_minio() as running:
+        yield running
+
+
+@pytest.fixture
+def s3_front(minio):
+    with running_front(minio.url) as front:
+        yield front
+
+
+@pytest.fixture(scope="session")
+def catalog():
+    with running_catalog() as url:
+        yield url
+
+
+@pytest.fixture
+def catalog_front(catalog):
+    with running_front(catalog) as front:
+        yield front
+
+
+@pytest.fixture
+def lakes(request):
+    """Makes an empty lake of a backend, and starts only the servers that it needs."""
+    return lambda backend: make_lake(backend, request.getfixturevalue)
+
+
+@pytest.fixture(params=BACKENDS)
+def any_lake(request, lakes):
+    return lakes(request.param)
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """Runs the binary under test."""
 
 import json
+import os
 import re
 import signal
 import subprocess
@@ -19,15 +20,20 @@ from harness.system import PATIENCE, wait_until
 class Run:
     """One process. Its output goes to files, so it never blocks and can be read at any time."""
 
-    def __init__(self, command: list[str], folder: Path, logs: Path) -> None:
+    def __init__(self, command: list[str], folder: Path, logs: Path, variables: dict[str, str]) -> None:
         self.command = command
         self._stdout, self._stderr = logs.with_suffix(".out"), logs.with_suffix(".err")
         self.summary_file = logs.with_suffix(".json")
-        if command[1] == "run":
+        if command[1] in ("run", "replay"):
             command = [*command, "--summary-json", str(self.summary_file)]
         with self._stdout.open("wb") as out, self._stderr.open("wb") as err:
             self._process = subprocess.Popen(
-                command, cwd=folder, stdin=subprocess.DEVNULL, stdout=out, stderr=err
+                command,
+                cwd=folder,
+                env=os.environ | variables,
+                stdin=subprocess.DEVNULL,
+                stdout=out,
+                stderr=err,
             )
 
     @property
@@ -113,17 +119,18 @@ class Cofferdam:
     def __init__(self, binary: Path, folder: Path, logs: Path) -> None:
         self._binary, self.folder, self._logs = binary, folder, logs
         self.runs: list[Run] = []
+        self.variables: dict[str, str] = {}
 
     def spawn(self, *arguments: object) -> Run:
         command = [str(word) for word in (self._binary, *arguments)]
-        self.runs.append(Run(command, self.folder, self._logs / str(len(self.runs))))
+        self.runs.append(Run(command, self.folder, self._logs / str(len(self.runs)), self.variables))
         return self.runs[-1]
 
-    def start(self, pipeline: dict[str, Any], *flags: object) -> Run:
+    def start(self, pipeline: dict[str, Any], *flags: object, command: str = "run") -> Run:
         # JSON is YAML. Each run has its own file, and they share one name and so one set of positions.
         file = self.folder / f"pipeline-{len(self.runs)}.yaml"
         file.write_text(json.dumps({"name": "test", **pipeline}, indent=2, default=str))
-        return self.spawn("run", file.name, *flags)
+        return self.spawn(*command.split(), file.name, *flags)
 
     def run(self, pipeline: dict[str, Any], *flags: object, status: int | tuple[int, ...] = 0) -> Run:
         return self.start(pipeline, *flags).exits(*(status if isinstance(status, tuple) else [status]))

@@ -6,14 +6,13 @@ use crate::project::*;
 use crate::server::Server;
 
 #[test]
-fn the_quickstart_writes_avro_that_cat_prints() {
+fn the_quickstart_writes_a_table_that_cat_prints() {
     let project = Project::new();
     for name in ["quickstart.yaml", "data/orders.txt", "data/orders.avsc"] {
         project.write(name, std::fs::read(repository().join("configs").join(name)).unwrap());
     }
-    project.cofferdam(&["run", "quickstart.yaml"]).exits(0, &["written", "200", "out/orders"]);
-    assert_eq!(project.ids("out/orders/*.avro"), Vec::from_iter(10_001..10_201));
-    let printed = project.cofferdam(&["cat", "out/orders"]).succeeds().stdout;
+    project.cofferdam(&["run", "quickstart.yaml"]).exits(0, &["written", "200", "shop.orders"]);
+    let printed = project.cofferdam(&["cat", "out/lake"]).succeeds().stdout;
     assert_eq!(
         printed,
         project.cofferdam(&["run", "quickstart.yaml", "--preview", "1000"]).succeeds().stdout

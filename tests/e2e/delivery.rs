@@ -39,8 +39,14 @@ fn skipped_records_are_listed_and_counted_for_each_sink() {
     assert_eq!(project.ids("out/*.avro"), [0, 2, 3, 4]);
     let summary = project.summary();
     assert_eq!((&summary["read"], &summary["rejected"]), (&5.into(), &1.into()));
-    assert_eq!(summary["sinks"]["lake"], serde_json::json!({ "written": 4, "filtered": 0, "rejected": 0 }));
-    assert_eq!(summary["sinks"]["picky"], serde_json::json!({ "written": 3, "filtered": 0, "rejected": 1 }));
+    assert_eq!(
+        summary["sinks"]["lake"],
+        serde_json::json!({ "written": 4, "filtered": 0, "rejected": 0, "caught_up": 0 })
+    );
+    assert_eq!(
+        summary["sinks"]["picky"],
+        serde_json::json!({ "written": 3, "filtered": 0, "rejected": 1, "caught_up": 0 })
+    );
 }
 
 #[test]

@@ -6,7 +6,9 @@ from contextlib import ExitStack
 
 from harness.broker import running_broker
 from harness.clickhouse import running_clickhouse
+from harness.iceberg_catalog import running_catalog
 from harness.iggy import PASSWORD, USERNAME, running_iggy, which_iggy
+from harness.minio import ACCESS_KEY, SECRET_KEY, running_minio
 from harness.registry import running_registry
 from harness.system import MissingService, say, unwind_on_sigterm
 
@@ -21,6 +23,10 @@ def main() -> None:
                 "KAFKA_BROKERS": services.enter_context(running_broker(creates_topics=True)).address,
                 "REGISTRY_URL": services.enter_context(running_registry()).url,
                 "CLICKHOUSE_URL": services.enter_context(running_clickhouse()).url,
+                "S3_ENDPOINT": services.enter_context(running_minio()).url,
+                "AWS_ACCESS_KEY_ID": ACCESS_KEY,
+                "AWS_SECRET_ACCESS_KEY": SECRET_KEY,
+                "ICEBERG_REST_URL": services.enter_context(running_catalog()),
                 "IGGY_ADDRESS": iggy.address,
                 "IGGY_USERNAME": USERNAME,
                 "IGGY_PASSWORD": PASSWORD,

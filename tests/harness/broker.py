@@ -1,7 +1,5 @@
 """One Apache Kafka node in KRaft mode, on free loopback ports."""
 
-import hashlib
-import shutil
 import subprocess
 import tempfile
 from collections.abc import Iterator
@@ -9,44 +7,21 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from harness.certificates import Certificates
-from harness.system import LOOPBACK, MissingService, cache_dir, free_ports, say, wait_until
+from harness.java import java_with
+from harness.system import LOOPBACK, MissingService, free_ports, wait_until
 
 USERNAME = "tester"
 PASSWORD = "broker-password-7f3a"
 MECHANISMS = ("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512")
 
 _POM = Path(__file__).with_name("kafka-pom.xml")
-_COPY_JARS = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
 _CLUSTER_ID = "Y29mZmVyZGFtLXRlc3RzIQ"
-
-
-def _require(program: str, what: str) -> None:
-    if shutil.which(program) is None:
-        raise MissingService(f"Kafka needs `{program}` on the PATH: install {what}")
-
-
-def _jars() -> Path:
-    folder = cache_dir() / f"kafka-{hashlib.sha256(_POM.read_bytes()).hexdigest()[:12]}"
-    if folder.is_dir():
-        return folder
-    _require("mvn", "Maven (Debian: maven)")
-    say("downloading Apache Kafka with Maven")
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-        shutil.copyfile(_POM, Path(scratch, "pom.xml"))
-        command = ["mvn", "--batch-mode", "--quiet", _COPY_JARS, "-DoutputDirectory=jars"]
-        maven = subprocess.run(command, cwd=scratch, capture_output=True, text=True, timeout=900)
-        if maven.returncode != 0:
-            raise MissingService(f"Maven could not download Kafka:\n{maven.stdout}{maven.stderr}")
-        Path(scratch, "jars").rename(folder)
-    return folder
 
 
 class Broker:
     """`address` is plain text, `sasl_address` SASL over TLS, and `tls_address` wants a client certificate."""
 
     def __init__(self, folder: Path, creates_topics: bool) -> None:
-        _require("java", "Java 17 or later (Debian: default-jre-headless)")
         addresses = [f"{LOOPBACK}:{port}" for port in free_ports(4)]
         self.address, self.sasl_address, self.tls_address, self._controller = addresses
         self.certificates = Certificates.issue(folder / "certificates")
@@ -55,9 +30,7 @@ class Broker:
         self._settings = folder / "server.properties"
         self._log = folder / "broker.log"
         self._process: subprocess.Popen[bytes] | None = None
-        # The quick compiler and the serial collector leave a small machine's cores to the program under test.
-        self._java = ["java", "-Xmx1g", "-XX:+UseSerialGC", "-XX:TieredStopAtLevel=1", "-XX:-UsePerfData"]
-        self._java += [f"-Djava.io.tmpdir={folder}", "-cp", f"{_jars()}/*"]
+        self._java = java_with(_POM, folder)
         self._format()
 
     def _format(self) -> None:

@@ -224,7 +224,8 @@ class _Handler(BaseHTTPRequestHandler):
                 plain = _unpack_frames(plain)
             statement, data = _split(query.encode() + b"\n" + plain if query else plain)
             query = statement.replace("\0", "")
-            if fault := self.server.fault_for(query, parameters.get("insert_deduplication_token")):
+            fault = self.server.fault_for(query, parameters.get("insert_deduplication_token"))
+            if fault and fault.delay:
                 self.server.held.add(threading.get_ident())
                 time.sleep(fault.delay)
                 self.server.held.remove(threading.get_ident())

@@ -1,12 +1,14 @@
 """The cache, free ports, and waiting."""
 
 import os
+import shutil
 import signal
 import socket
+import subprocess
 import sys
 import time
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 LOOPBACK = "127.0.0.1"
@@ -16,6 +18,36 @@ PATIENCE = 60.0
 
 class MissingService(Exception):
     """A service cannot be had; the message says what to install."""
+
+
+def require(program: str, what: str) -> None:
+    if shutil.which(program) is None:
+        raise MissingService(f"the tests need `{program}` on the PATH: install {what}")
+
+
+@contextmanager
+def running_server(
+    command: list[str], log: Path, port: int, environment: dict[str, str] | None = None
+) -> Iterator[None]:
+    """Enters once the port takes connections, and kills the process afterwards."""
+    with log.open("wb") as out:
+        variables = os.environ | (environment or {})
+        process = subprocess.Popen(command, env=variables, stdin=subprocess.DEVNULL, stdout=out, stderr=out)
+
+    def listens() -> bool:
+        if process.poll() is not None:
+            raise MissingService(
+                f"{command[0]} exited while starting:\n{log.read_text(errors='replace')[-4000:]}"
+            )
+        with socket.socket() as probe:
+            return probe.connect_ex((LOOPBACK, port)) == 0
+
+    try:
+        wait_until(listens, f"{command[0]} to start", interval=0.1)
+        yield
+    finally:
+        process.kill()
+        process.wait()
 
 
 def cache_dir() -> Path:
