@@ -25,7 +25,9 @@ def duck():
 def parquet_rows(paths):
     query = "SELECT * FROM read_parquet(?, union_by_name = true, hive_partitioning = false)"
     return (
-        duck().sql(query, params=[[str(path) for path in paths]]).to_arrow_table().to_pylist() if paths else []
+        duck().sql(query, params=[[str(path) for path in paths]]).to_arrow_table().to_pylist()
+        if paths
+        else []
     )
 
 

@@ -305,8 +305,12 @@ def test_parquet_is_refused_where_there_is_no_file(cofferdam):
 def test_text_in_runs_and_past_the_dictionary_with_long_bounds(cofferdam):
     rng, count = random.Random(3), 120_000
     columns = {
-        "unique": [f"{'ö' * 40}{rng.random()}" if n % 1000 == 0 else f"{n:x}-{rng.random()}" for n in range(count)],
-        "runs": [text for n in range(2000) for text in [str(n % 300)] * rng.choice([1, 1, 7, 9, 600])][:count],
+        "unique": [
+            f"{'ö' * 40}{rng.random()}" if n % 1000 == 0 else f"{n:x}-{rng.random()}" for n in range(count)
+        ],
+        "runs": [text for n in range(2000) for text in [str(n % 300)] * rng.choice([1, 1, 7, 9, 600])][
+            :count
+        ],
         "late": [None if n < 70_000 or n % 5 == 0 else "x" * (n % 19) for n in range(count)],
         "never": pa.nulls(count, pa.string()),
         "lists": [[b"\xff" * 70, None, b""][: n % 4] for n in range(count)],
