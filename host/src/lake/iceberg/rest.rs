@@ -1,10 +1,13 @@
 //! The client of an Iceberg REST catalog.
 
+use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use async_trait::async_trait;
 use iceberg::{TableCreation, TableRequirement, TableUpdate};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use tokio::sync::{Mutex, OnceCell};
 use url::Url;
@@ -38,7 +41,21 @@ pub struct Rest {
 
 struct Reply {
     status: u16,
-    body: Value,
+    content: Vec<u8>,
+}
+
+impl Reply {
+    /// Null unless it is JSON.
+    fn json(&self) -> Value {
+        serde_json::from_slice(&self.content).unwrap_or_default()
+    }
+}
+
+/// Which objects the reply to a commit has. It repeats the table's whole history, which is skipped and not built.
+#[derive(Default, Deserialize)]
+struct CommitReply {
+    metadata: Option<HashMap<String, IgnoredAny>>,
+    error: Option<HashMap<String, IgnoredAny>>,
 }
 
 impl Rest {
@@ -79,10 +96,7 @@ impl Rest {
             cofferdam_data::Error::Retry(why) => Error::Outage(format!("the Iceberg catalog: {why}")),
             other => Error::Refused(format!("the Iceberg catalog: {other}")),
         })?;
-        Ok(Reply {
-            status: response.status,
-            body: serde_json::from_slice(&response.body).unwrap_or_default(),
-        })
+        Ok(Reply { status: response.status, content: response.body })
     }
 
     async fn bearer(&self) -> Result<Option<String>> {
@@ -112,10 +126,11 @@ impl Rest {
         let (asked, headers) =
             (Instant::now(), vec![("content-type", "application/x-www-form-urlencoded".to_owned())]);
         let reply = self.exchange("POST", &url, headers, form.into_bytes()).await?;
-        let (200, Some(token)) = (reply.status, reply.body["access_token"].as_str()) else {
+        let body = reply.json();
+        let (200, Some(token)) = (reply.status, body["access_token"].as_str()) else {
             return Err(self.failure(&reply, &format!("get a token from {url}; check `oauth2`"), &secret));
         };
-        let life = reply.body["expires_in"]
+        let life = body["expires_in"]
             .as_f64()
             .and_then(|seconds| Duration::try_from_secs_f64(seconds * RENEWED_AT).ok());
         *current = Some((token.to_owned(), life.and_then(|life| asked.checked_add(life))));
@@ -149,7 +164,8 @@ impl Rest {
         }
     }
 
-    fn failure(&self, Reply { status, body }: &Reply, action: &str, secret: &str) -> Error {
+    fn failure(&self, reply: &Reply, action: &str, secret: &str) -> Error {
+        let (status, body) = (reply.status, reply.json());
         let words = [&body["error"]["message"], &body["error_description"], &body["error"]]
             .into_iter()
             .find_map(Value::as_str);
@@ -174,7 +190,7 @@ impl Rest {
                 .warehouse
                 .iter()
                 .for_each(|warehouse| _ = url.query_pairs_mut().append_pair("warehouse", warehouse));
-            let Reply { body, .. } = self.call("read the catalog's configuration", &url, None, &[]).await?;
+            let body = self.call("read the catalog's configuration", &url, None, &[]).await?.json();
             if !body.is_object() {
                 return Err(self
                     .contact
@@ -213,7 +229,8 @@ impl Catalog for Rest {
         let mut url = self.url(3).await?;
         url.set_query((!history).then_some("snapshots=refs"));
         let reply = self.call("load the table", &url, None, &[404]).await?;
-        match (reply.status, reply.body["error"].is_object()) {
+        let body = reply.json();
+        match (reply.status, body["error"].is_object()) {
             (404, true) => return Ok(None),
             // Some proxy's page must not pass for a table without positions.
             (404, false) => {
@@ -224,11 +241,11 @@ impl Catalog for Rest {
         let unreadable = |why| {
             self.contact.refusal(format!("{} gave table metadata that cannot be read: {why}", self.spec.url))
         };
-        let loaded = Loaded::parse(&reply.body["metadata"]).map_err(unreadable)?;
+        let loaded = Loaded::parse(&body["metadata"]).map_err(unreadable)?;
         // Each load may bring new ones, and every change would cost the store its connections.
         let vended = &mut *self.vended.lock();
         if vended.as_ref().is_none_or(Vended::is_due) {
-            *vended = Some(Vended::read(&reply.body));
+            *vended = Some(Vended::read(&body));
         }
         Ok(Some(Arc::new(loaded)))
     }
@@ -264,7 +281,8 @@ impl Catalog for Rest {
         let identifier = json!({ "namespace": self.namespace, "name": self.name });
         let body = json!({ "identifier": identifier, "requirements": requirements, "updates": updates });
         let reply = self.call("commit", &self.url(3).await?, Some(&body), &[404, 409]).await?;
-        match (reply.status, reply.body["error"].is_object(), reply.body["metadata"].is_object()) {
+        let CommitReply { metadata, error } = serde_json::from_slice(&reply.content).unwrap_or_default();
+        match (reply.status, error.is_some(), metadata.is_some()) {
             (404 | 409, true, _) => Ok(false),
             (200..300, _, true) => Ok(true),
             _ => Err(Error::Outage(format!(
