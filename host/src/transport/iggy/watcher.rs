@@ -22,7 +22,7 @@ use crate::{Error, Result};
 
 /// The pause between two looks is this share of the time since the last change, within `PAUSES`.
 const PAUSE_SHARE: f64 = 0.02;
-const PAUSES: [Duration; 2] = [Duration::from_millis(10), Duration::from_millis(100)];
+const PAUSES: [Duration; 2] = [Duration::from_millis(10), Duration::from_millis(200)];
 /// From this many named topics on, a stream is listed to find those that changed.
 const WORTH_A_LISTING: usize = 4;
 /// A listing's totals could stay the same over a change, so now and then they are not believed.
