@@ -106,7 +106,7 @@ def run(options: argparse.Namespace) -> None:
     if "parquet" in options.parts:
         print(lake.against_polars(options.binary, load(options.rows), options.repeats), flush=True)
     if "commits" in options.parts:
-        print(lake.commits(options.binary, load(options.rows)), flush=True)
+        print(lake.commits(options.binary, load(options.rows), options.repeats), flush=True)
     if "partitions" in options.parts:
         print(lake.partitions(options.binary, load(options.rows)), flush=True)
     if set(SENSORS_PARTS) & set(options.parts):

@@ -105,36 +105,57 @@ def against_polars(binary: Path, weblog: Weblog, repeats: int) -> str:
     return "\n".join(lines)
 
 
+@dataclass
+class CommitTimes:
+    early_ms: float
+    late_ms: float
+    run: Sample
+
+
 def _commit_times(
     binary: Path, folder: Path, weblog: Weblog, options: dict[str, Any], catalog: Catalog
-) -> str:
+) -> CommitTimes:
     """Each batch is a commit, and the next is ready before it ends, so snapshots lie one commit apart."""
     table = f"n{uuid.uuid4().hex[:8]}.weblog"
     sink = {"object_store": {"format": "iceberg", "table": table, **options}, "batch": {"max_rows": 1}}
-    _run(binary, folder, weblog, sink, 2, "SELECT Idnr, Event_time, Code1 FROM input")
+    run = _run(binary, folder, weblog, sink, 2, "SELECT Idnr, Event_time, Code1 FROM input")
     snapshots = sorted(catalog.load_table(table).snapshots(), key=lambda each: each.sequence_number or 0)
     millis = [later.timestamp_ms - earlier.timestamp_ms for earlier, later in pairwise(snapshots)]
     if len(millis) < 1000:
         raise BenchmarkFailed(f"the input made only {len(snapshots)} commits; raise `--rows`")
     early, late = (mean(sorted(millis[last - NEIGHBOURS : last])[5:-5]) for last in (100, 1000))
-    return f"{early:.1f} | {late:.1f} | {late / early:.2f}"
+    return CommitTimes(early, late, run)
 
 
-def commits(binary: Path, weblog: Weblog) -> str:
+def _commit_row(catalog: str, rounds: list[CommitTimes]) -> str:
+    cells = [
+        catalog,
+        spread((times.early_ms for times in rounds), 1),
+        spread((times.late_ms for times in rounds), 1),
+        spread((times.late_ms / times.early_ms for times in rounds), 2),
+        spread((100 * times.run.cpu_seconds / times.run.wall_seconds for times in rounds), 0),
+    ]
+    return f"| {' | '.join(cells)} |"
+
+
+def commits(binary: Path, weblog: Weblog, repeats: int) -> str:
     lines = [
         "\n### Iceberg commits\n",
-        "| catalog | 100th, ms | 1,000th, ms | ratio |",
-        "|---|---|---|---|",
+        "| catalog | 100th, ms | 1,000th, ms | ratio | Cofferdam's CPU, % of the wall time |",
+        "|---|---|---|---|---|",
     ]
     with scratch() as name:
         embedded = SqlCatalog("default", uri=f"sqlite:///{name}/catalog.db")
-        lines.append(f"| embedded | {_commit_times(binary, Path(name), weblog, {'url': '.'}, embedded)} |")
+        rounds = [_commit_times(binary, Path(name), weblog, {"url": "."}, embedded) for _ in range(repeats)]
+        lines.append(_commit_row("embedded", rounds))
     with scratch() as name, running_minio() as minio, running_catalog() as url:
         options = {"url": f"s3://{BUCKET}/t", "properties": minio.properties(), "catalog": {"rest": url}}
         rest = RestCatalog("bench", uri=url, **minio.for_iceberg())
         # A Java server is slow at first, which would flatter the ratio.
         _commit_times(binary, Path(name), weblog, options, rest)
-        lines.append(f"| REST, on MinIO | {_commit_times(binary, Path(name), weblog, options, rest)} |")
+        lines.append(
+            _commit_row("REST, on MinIO", [_commit_times(binary, Path(name), weblog, options, rest)])
+        )
     return "\n".join(lines)
 
 
