@@ -4,7 +4,8 @@
 use std::collections::{BTreeMap, HashMap};
 
 use iceberg::spec::{
-    ManifestContentType, ManifestEntry, ManifestFile, ManifestWriter, Operation, Snapshot, Summary,
+    ManifestContentType, ManifestEntry, ManifestFile, ManifestWriter, Operation, PartitionSpec, SchemaRef,
+    Snapshot, Summary,
 };
 
 use super::Table;
@@ -19,6 +20,8 @@ use crate::{Error, Result};
 const FAN_IN: usize = 16;
 /// A manifest of this tier, which lists at least 256 files, stays as it is.
 const LAST_TIER: u32 = 2;
+/// A manifest is encoded in memory, at several kilobytes an entry, so a commit of more files writes several.
+const NEW_FILES_A_MANIFEST: usize = 1024;
 
 /// A snapshot in the making.
 pub struct Draft<'a> {
@@ -59,20 +62,30 @@ impl<'a> Draft<'a> {
             let (schema, spec) = parts.ok_or_else(|| {
                 Error::Superseded(format!("{} was replaced while files were written for it", self.table.spec))
             })?;
-            let entries =
-                files.iter().map(|file| listed(file, self.base, schema, spec)).collect::<Result<Vec<_>>>()?;
-            files.iter().for_each(|file| count(&mut self.added, file.rows, file.bytes));
-            // Without a sequence number, an entry takes its snapshot's.
-            let fill = |writer: &mut ManifestWriter| {
-                entries.into_iter().try_for_each(|entry| writer.add_file(entry, -1))
-            };
-            let manifest = self
-                .table
-                .write_manifest(self.base, self.id, (schema.clone(), spec.as_ref().clone()), fill)
-                .await?;
-            self.written.push(manifest.manifest_path.clone());
-            self.manifests.insert(0, manifest);
+            for files in files.chunks(NEW_FILES_A_MANIFEST) {
+                self.add_manifest(files, schema, spec).await?;
+            }
         }
+        Ok(())
+    }
+
+    async fn add_manifest(
+        &mut self,
+        files: &[&DataFile],
+        schema: &SchemaRef,
+        spec: &PartitionSpec,
+    ) -> Result<()> {
+        let entries =
+            files.iter().map(|file| listed(file, self.base, schema, spec)).collect::<Result<Vec<_>>>()?;
+        files.iter().for_each(|file| count(&mut self.added, file.rows, file.bytes));
+        // Without a sequence number, an entry takes its snapshot's.
+        let fill = |writer: &mut ManifestWriter| {
+            entries.into_iter().try_for_each(|entry| writer.add_file(entry, -1))
+        };
+        let manifest =
+            self.table.write_manifest(self.base, self.id, (schema.clone(), spec.clone()), fill).await?;
+        self.written.push(manifest.manifest_path.clone());
+        self.manifests.insert(0, manifest);
         Ok(())
     }
 
