@@ -19,11 +19,13 @@ def main() -> None:
         with ExitStack() as services:
             iggy = services.enter_context(running_iggy())
             iggy.create(partitions=4, stream="shop", name="orders")
+            s3 = services.enter_context(running_minio()).url
             variables = {
                 "KAFKA_BROKERS": services.enter_context(running_broker(creates_topics=True)).address,
                 "REGISTRY_URL": services.enter_context(running_registry()).url,
                 "CLICKHOUSE_URL": services.enter_context(running_clickhouse()).url,
-                "S3_ENDPOINT": services.enter_context(running_minio()).url,
+                "S3_ENDPOINT": s3,
+                "AWS_ENDPOINT": s3,
                 "AWS_ACCESS_KEY_ID": ACCESS_KEY,
                 "AWS_SECRET_ACCESS_KEY": SECRET_KEY,
                 "ICEBERG_REST_URL": services.enter_context(running_catalog()),

@@ -11,7 +11,16 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 
-from harness.system import LOOPBACK, PATIENCE, MissingService, cache_dir, free_ports, say, wait_until
+from harness.system import (
+    LOOPBACK,
+    PATIENCE,
+    MissingService,
+    cache_dir,
+    free_ports,
+    place_in_cache,
+    say,
+    wait_until,
+)
 
 USERNAME = "tester"
 READER = "reader"
@@ -61,7 +70,7 @@ def _unpacked() -> Path:
         run(*apt, "download", *{*_PACKAGES, *re.findall(r"^Inst (\S+)", plan, re.MULTILINE)})
         for package in Path(scratch).glob("*.deb"):
             run("dpkg", "-x", package.name, "root")
-        Path(scratch, "root").rename(folder)
+        place_in_cache(Path(scratch, "root"), folder)
     return folder
 
 

@@ -6,7 +6,7 @@ import subprocess
 import tempfile
 from pathlib import Path
 
-from harness.system import MissingService, cache_dir, require, say
+from harness.system import MissingService, cache_dir, place_in_cache, require, say
 
 _COPY_JARS = "org.apache.maven.plugins:maven-dependency-plugin:3.8.1:copy-dependencies"
 
@@ -25,7 +25,7 @@ def jars(pom: Path) -> Path:
         maven = subprocess.run(command, cwd=scratch, capture_output=True, text=True, timeout=900)
         if maven.returncode != 0:
             raise MissingService(f"Maven could not download {name}:\n{maven.stdout}{maven.stderr}")
-        Path(scratch, "jars").rename(folder)
+        place_in_cache(Path(scratch, "jars"), folder)
     return folder
 
 

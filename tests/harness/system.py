@@ -20,6 +20,15 @@ class MissingService(Exception):
     """A service cannot be had; the message says what to install."""
 
 
+def place_in_cache(built: Path, folder: Path) -> None:
+    """Another process may have made the same folder meanwhile."""
+    try:
+        built.rename(folder)
+    except OSError:
+        if not folder.is_dir():
+            raise
+
+
 def require(program: str, what: str) -> None:
     if shutil.which(program) is None:
         raise MissingService(f"the tests need `{program}` on the PATH: install {what}")
