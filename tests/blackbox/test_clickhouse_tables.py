@@ -9,7 +9,7 @@ from io import BytesIO
 import fastavro
 import pytest
 
-from blackbox.stages import EVENT, events
+from blackbox.stages import EVENT, events, from_iggy, from_topic, send_events, send_iggy_events
 from blackbox.warehouse import TO_STDOUT, create, decimal, load, one_by_one, record, stored_ids
 from harness.clickhouse import Fault, identifier
 
@@ -229,3 +229,38 @@ def test_one_row_in_a_thousand_does_not_fit(cofferdam, clickhouse, letters):
     assert (letter["column"], letter["reason"]) == ("id", "`70000` is out of range for UInt16")
     assert (letter["offset"], letter["file"][-9:]) == (400, "input.bin")
     assert fastavro.schemaless_reader(BytesIO(b64decode(letter["value"])[5:]), EVENT, None) == rows[400]
+
+
+@pytest.mark.parametrize("log", ["kafka", "iggy"])
+def test_check_connect_takes_the_schema_from_the_next_messages(
+    cofferdam, request, clickhouse, registry, serdes, log
+):
+    server = request.getfixturevalue(log)
+    topic = server.create()
+    source = from_topic(topic, registry) if log == "kafka" else from_iggy(server, topic, registry)
+    clickhouse.sql("CREATE TABLE t (id Int64) ENGINE = MergeTree ORDER BY id")
+    sink = clickhouse.sink("t")
+
+    def checked(query, **beside):
+        return check(
+            cofferdam, {**source, "transform": [{"sql": query}], "sinks": {"db": sink | beside}}, "--connect"
+        )
+
+    checked("SELECT * FROM input").exits(0).says("no message is waiting")
+    topic.send([{"value": b"not Avro"}] if log == "kafka" else [b"not Avro"])
+    (send_events if log == "kafka" else send_iggy_events)(topic, serdes, range(3))
+
+    checked("SELECT * FROM input").exits(2).says("no column `text`")
+    checked("SELECT idd FROM input").exits(2).says("`idd`")
+    checked("SELECT id FROM input", when="di > 1").exits(2).says("`di`")
+    checked("SELECT * FROM input", when="id < 0").exits(0)
+    assert f"next from {topic.name}" in checked("SELECT id FROM input").exits(0).stdout
+    assert clickhouse.inserts == []
+    pipeline = {
+        **source,
+        "on_error": "skip",
+        "transform": [{"sql": "SELECT id FROM input"}],
+        "sinks": {"db": sink},
+    }
+    cofferdam.run(pipeline, "--until-end")
+    assert clickhouse.rows("SELECT id FROM t ORDER BY id") == [{"id": number} for number in range(3)]

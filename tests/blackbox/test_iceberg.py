@@ -2,6 +2,7 @@
 
 import io
 import json
+import shutil
 import time
 import uuid
 from datetime import UTC, date, datetime
@@ -358,6 +359,17 @@ def test_a_snapshot_has_its_positions_and_the_time_through_which_it_is_complete(
     assert datetime.fromisoformat(loaded.properties["cofferdam.complete-through.test.lake"]) == times[-1]
 
 
+def test_a_commit_of_many_files_lists_them_in_several_manifests(cofferdam, lakes):
+    table, numbers = lakes("iceberg-local"), range(1100)
+    load(cofferdam, table, record(id="long"), [{"id": number} for number in numbers], partition_by=["id"])
+    loaded = table.table()
+
+    sizes = [manifest.added_files_count for manifest in loaded.current_snapshot().manifests(loaded.io)]
+    assert sorted(sizes) == [76, 1024]
+    assert loaded.current_snapshot().summary["total-records"] == "1100"
+    assert sorted(task.file.partition[0] for task in loaded.scan().plan_files()) == list(numbers)
+
+
 def test_manifests_are_merged_and_only_its_own_untagged_snapshots_expire(cofferdam, table):
     def run(numbers, **options):
         for number in numbers:
@@ -507,6 +519,22 @@ def test_cat_finds_a_table_by_its_folder_its_name_or_its_catalog(cofferdam, lake
     cofferdam.variables = {f"AWS_{name.upper()}": value for name, value in minio.properties().items()}
     assert ids(cofferdam.spawn("cat", catalog, "--table", remote.identifier).exits(0).rows) == [2]
     cofferdam.spawn("cat", catalog, "--table", "no.such").exits(2).says("there is no table no.such")
+    cofferdam.spawn("cat", f"{remote.options['url']}/").exits(2).says("holds an Iceberg table")
+    cofferdam.spawn("cat", local.folder / "catalog.db", "--table", "t").exits(2).says(local.identifier)
+
+
+def test_a_copy_of_an_embedded_catalog_never_writes_to_the_original(cofferdam, lakes):
+    table = lakes("iceberg-local")
+    load(cofferdam, table, EVENT, events([1]))
+    copy, before = shutil.copytree(table.folder, cofferdam.folder / "copy"), table.paths()
+    pipeline = {
+        "name": "other",
+        **from_rows(cofferdam.folder, EVENT, events([2])),
+        "sinks": table.sinks(url=str(copy)),
+    }
+
+    cofferdam.run(pipeline, status=2).says("was copied or moved")
+    assert table.paths() == before
 
 
 def test_check_finds_mistakes_and_creates_nothing(cofferdam, table, weblog):

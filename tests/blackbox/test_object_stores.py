@@ -199,3 +199,26 @@ def test_watching_takes_each_new_file_once(cofferdam, request, lakes, place):
     assert ids(cofferdam.run(pipeline, "--until-end").rows) == [9]
     assert ids(run.rows) == [*range(9)]
     assert_each_once(ids(lake.rows()), range(10))
+
+
+@pytest.mark.parametrize(
+    ("path", "options", "is_covered"),
+    [
+        ("**/*.avro", {"format": "avro"}, True),
+        ("in/../out/*", {"format": "parquet"}, True),
+        ("*/*/*.avro", {"format": "avro", "partition_by": ["id"]}, True),
+        ("**/*.parquet", {"format": "iceberg", "table": "t"}, True),
+        ("**/*.avro", {"format": "parquet"}, False),
+        ("*.avro", {"format": "avro"}, False),
+    ],
+)
+def test_a_glob_that_covers_a_sinks_own_files_is_refused(cofferdam, path, options, is_covered):
+    pipeline = from_rows(cofferdam.folder, EVENT, events([1]))
+    pipeline |= {
+        "source": {"file": {"path": path}},
+        "sinks": {"lake": {"object_store": {"url": "out", **options}}},
+    }
+
+    for command in ("check", "run"):
+        run = cofferdam.start(pipeline, command=command).exits(2 if is_covered else 0)
+        assert ("also read what the sink `lake` writes" in run.stderr) == is_covered

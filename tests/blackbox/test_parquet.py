@@ -326,3 +326,19 @@ def test_text_in_runs_and_past_the_dictionary_with_long_bounds(cofferdam):
     assert len(unique.max.encode()) <= 64
     assert (late.min, late.max, late.null_count) == ("", "x" * 18, columns["late"].count(None))
     assert (never.has_min_max, never.null_count) == (False, count)
+
+
+def test_cat_tells_the_format_of_a_glob_by_its_first_file(cofferdam):
+    pq.write_table(pa.table({"id": [1]}), cofferdam.folder / "part0")
+    pq.write_table(pa.table({"id": [2]}), cofferdam.folder / "part1")
+
+    assert ids(cofferdam.spawn("cat", "part*").exits(0).rows) == [1, 2]
+
+
+def test_convert_does_not_pass_an_old_file_off_as_an_empty_result(cofferdam):
+    pq.write_table(pa.table({"id": [1]}), cofferdam.folder / "in.parquet")
+    nothing = ("convert", "in.parquet", "out.avro", "--sql", "SELECT * FROM input WHERE id < 0")
+
+    cofferdam.spawn(*nothing).exits(0).says("no file was written")
+    cofferdam.spawn("convert", "in.parquet", "out.avro").exits(0)
+    cofferdam.spawn(*nothing).exits(1).says("out.avro still has its earlier content")

@@ -80,6 +80,11 @@ pub async fn convert(engine: Arc<Engine>, args: ConvertArgs, options: &RunOption
         .map(|query| format!("transform: [{{ sql: {} }}]\n", quote(query)))
         .unwrap_or_default();
     let spec = PipelineSpec::from_text("convert", format!("{stages}{transform}sinks: {{ out: {sink} }}"));
-    let advice = Some("To set options, write a pipeline file and use `cofferdam run`.");
+    let advice = Some(match args.layout {
+        Some(_) => "To set options, write a pipeline file and use `cofferdam run`.",
+        None => {
+            "A fixed-width input needs `--layout`. To set options, write a pipeline file and use `cofferdam run`."
+        }
+    });
     run(engine, spec, options, &Report { summary: true, json: None, listen: None, advice }).await
 }

@@ -1,7 +1,7 @@
 //! What `cat` and `convert` are given to read, as the source and the decoder of a pipeline.
 
 use std::io::Read;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
 
@@ -41,7 +41,10 @@ impl Format {
         [Self::Avro, Self::Parquet].into_iter().find(|format| path.ends_with(&format!(".{}", format.name())))
     }
 
-    fn of_content(path: &Path) -> Option<Self> {
+    /// For a glob, its first file decides.
+    fn of_content(path: &str) -> Option<Self> {
+        let first_match = || glob::glob(path).ok()?.flatten().find(|found| found.is_file());
+        let path = &Some(PathBuf::from(path)).filter(|literal| literal.exists()).or_else(first_match)?;
         // Reading a pipe would take bytes from it.
         let (mut file, mut magic) = (path.is_file().then(|| std::fs::File::open(path).ok())??, [0; 4]);
         file.read_exact(&mut magic).ok()?;
@@ -71,7 +74,7 @@ impl Input {
         if !(Path::new(path).is_dir()
             || (is_url && (path.ends_with('/') || told.is_none()) && !path.contains('*')))
         {
-            let format = told.or(Format::of_content(Path::new(path))).unwrap_or(Format::Avro);
+            let format = told.or(Format::of_content(path)).unwrap_or(Format::Avro);
             return Ok(vec![Self::of_files(path, format.name(), options)]);
         }
         let (folder, mut inputs) = (glob::Pattern::escape(path.trim_end_matches('/')), Vec::new());
@@ -86,11 +89,14 @@ impl Input {
             }
             _ => Ok(false),
         };
-        // A table's folder also holds files that are no part of it.
-        if has_files(&Self::of_files(&format!("{folder}/**/*.metadata.json"), "avro", options)).await? {
-            return Err(Error::Refused(format!(
-                "{path} holds an Iceberg table, which is read through its catalog: give that catalog's URL, and `--table`"
-            )));
+        // A table's folder also holds files that are no part of it. Some catalogs keep the JSON to themselves.
+        for marker in ["*.metadata.json", "metadata/snap-*.avro"] {
+            if has_files(&Self::of_files(&format!("{folder}/**/{marker}"), "avro", options)).await? {
+                return Err(Error::Refused(format!(
+                    "{path} holds an Iceberg table, which is read through its catalog: give that catalog's folder, or \
+                     its URL and `--table`"
+                )));
+            }
         }
         for format in args.format.map_or(vec![Format::Avro, Format::Parquet], |format| vec![format]) {
             let input = Self::of_files(&format!("{folder}/**/*.{}", format.name()), format.name(), options);
@@ -134,13 +140,22 @@ fn table_options(path: &str, args: &InputArgs) -> Result<Option<String>> {
             set.collect::<String>()
         )));
     }
-    let found = if Path::new(path).is_dir() { find_table(Path::new(path))? } else { None };
+    let found = find_table(Path::new(path))?;
     let (folder, table) = match (found, &args.table) {
         (None, None) => return Ok(None),
         (None, Some(_)) => {
             return Err(Error::Refused(format!("`--table` is for a catalog, and {path} holds none")));
         }
-        (Some((folder, _)), Some(table)) => (folder, table.clone()),
+        (Some((folder, tables)), Some(table)) => {
+            let is_named = |known: &String| known == table || known.strip_prefix("default.") == Some(table);
+            if !tables.iter().any(is_named) {
+                return Err(Error::Refused(format!(
+                    "{path} has no table `{table}`; it holds `{}`",
+                    tables.join("`, `")
+                )));
+            }
+            (folder, table.clone())
+        }
         (Some((folder, mut tables)), None) if tables.len() == 1 => (folder, tables.remove(0)),
         (Some((_, tables)), None) => {
             return Err(Error::Refused(format!(

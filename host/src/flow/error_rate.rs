@@ -46,7 +46,11 @@ impl ErrorRate {
     /// For the end of a run that was too short for `count` to judge.
     pub fn check_short_run(&self) -> Result<(), String> {
         match (self.entered.get(), self.rejected.lock().get(&0)) {
-            (among @ ..MIN_SAMPLE, Some(&rejected)) => self.judge(rejected, among, self.limit * among as f64),
+            (among @ ..MIN_SAMPLE, Some(&rejected)) => {
+                self.judge(rejected, among, self.limit * among as f64).map_err(|why| {
+                    why + "; so short a run is judged at its end, and the positions have moved past them"
+                })
+            }
             _ => Ok(()),
         }
     }

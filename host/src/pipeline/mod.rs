@@ -4,6 +4,7 @@ mod build;
 mod dead_letters;
 mod destination;
 mod dispatch;
+mod feedback;
 mod fit;
 mod follow;
 mod guest_sink;
@@ -15,6 +16,7 @@ mod process;
 mod rehearse;
 mod route;
 mod run;
+mod sample;
 mod steps;
 mod summary;
 
@@ -34,6 +36,7 @@ use self::rehearse::StandIns;
 use crate::Result;
 use crate::capability::Access;
 use crate::flow::Tally;
+use crate::retry::Retry;
 use crate::sandbox::Engine;
 use crate::spec::{OnError, PipelineSpec, SinkSpec};
 
@@ -121,9 +124,17 @@ impl Pipeline {
         connect: bool,
     ) -> Result<Vec<StageType>> {
         let access = if connect { Access::ReadOnly } else { Access::Offline };
-        let stages = Stages::build(engine, spec, options, access).await?;
+        // A bad record among the samples is no fault of the pipeline's, and an outage must not be waited out.
+        let (on_error, retry) = (OnError::Skip, Retry::AT_START);
+        let mut spec =
+            PipelineSpec { on_error, max_error_rate: None, refuse_tombstones: false, retry, ..spec.clone() };
+        spec.sinks.iter_mut().for_each(|sink| sink.on_error = None);
+        let stages = Stages::build(engine, &spec, options, access).await?;
         let mut types = stages.fit(access).await?;
-        types.extend(stages.check_topics(&open::check_source(spec, connect).await?).await?);
+        if let Some(log) = open::check_source(&spec, connect).await? {
+            types.extend(stages.check_topics(&log.topics()).await?);
+            types.extend(stages.check_samples(log).await?);
+        }
         Ok(types)
     }
 

@@ -1,15 +1,15 @@
 //! Decides what a run will read: the lock, the stored positions, and `--from-start`.
 
-use std::collections::HashSet;
 use std::fs::{self, File, TryLockError};
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::build::Stages;
+use super::feedback::{check_inputs_are_kept, check_outputs_are_not_read};
 use super::{EarlierOutput, RunOptions};
 use crate::flow::{Reading, Source};
 use crate::lake::raw::Archive;
-use crate::lake::{CommitLog, Positions, escape, store_at};
+use crate::lake::{CommitLog, Positions, SinkLogs, escape, store_at};
 use crate::retry::Retry;
 use crate::spec::{FileSpec, PipelineSpec, SinkKind, SinkSpec, SourceSpec};
 use crate::transport::file::{FileSource, Framing, Listed, Lister};
@@ -83,6 +83,7 @@ pub async fn claim(spec: &PipelineSpec, options: &RunOptions) -> Result<Claim> {
             "`--overwrite` replaces files at the end, which `watch` never reaches; add `--until-end`".into(),
         ));
     }
+    check_outputs_are_not_read(spec, source)?;
     let files = Lister::new(source, &spec.retry).list().await?;
     check_inputs_are_kept(spec, &files)?;
     let stores = spec.sinks.iter().chain(&spec.dead_letters).any(SinkSpec::stores_positions)
@@ -244,29 +245,14 @@ async fn begin(
     log.clear_orphans(orphan_age).await
 }
 
-/// The sink `files` replaces whatever has its names.
-fn check_inputs_are_kept(spec: &PipelineSpec, files: &[Listed]) -> Result<()> {
-    let inputs: HashSet<_> = files.iter().filter_map(|file| file.path.canonicalize().ok()).collect();
-    for sink in &spec.sinks {
-        let SinkKind::Files { paths, .. } = &sink.kind else { continue };
-        if let Some(output) =
-            paths.iter().find(|output| output.canonicalize().is_ok_and(|path| inputs.contains(&path)))
-        {
-            let output = output.display();
-            return Err(sink
-                .place
-                .error(format!(
-                    "{output} is an input, and would be replaced by the output; choose another name for that"
-                ))
-                .into());
-        }
-    }
-    Ok(())
-}
-
-/// Gives the source's topics, if it has any and may `connect`.
-pub async fn check_source(spec: &PipelineSpec, connect: bool) -> Result<Vec<String>> {
+/// If it is a log and may `connect`, gives a reader that starts at the group's offsets and stores nothing.
+pub async fn check_source(spec: &PipelineSpec, connect: bool) -> Result<Option<Arc<dyn Source>>> {
     check_numbered_files(spec)?;
+    if let SourceSpec::File(source) = &spec.source {
+        check_outputs_are_not_read(spec, source)?;
+    }
+    let readers = Vec::from_iter(spec.sinks.first().map(|sink| SinkSpec::preview(sink.place.clone())));
+    let logs = Arc::new(SinkLogs::new(spec, &readers, None, &spec.retry));
     let reading = Reading { until_end: true, from_start: false, look_only: true, retry: spec.retry.clone() };
     match (&spec.source, connect) {
         (SourceSpec::File(FileSpec { remote: Some(_), .. }), false) => {}
@@ -281,16 +267,16 @@ pub async fn check_source(spec: &PipelineSpec, connect: bool) -> Result<Vec<Stri
         }
         (SourceSpec::Kafka(source), false) => drop(KafkaSource::configure(source)?),
         (SourceSpec::Kafka(source), true) => {
-            return Ok(KafkaSource::open(source.clone(), reading, Arc::default(), Arc::default())
-                .await?
-                .topics());
+            return Ok(Some(Arc::new(
+                KafkaSource::open(source.clone(), reading, logs, Arc::default()).await?,
+            )));
         }
         (SourceSpec::Iggy(_), false) => {}
         (SourceSpec::Iggy(source), true) => {
-            return Ok(IggySource::open(source.clone(), reading, Arc::default(), Arc::default())
-                .await?
-                .topics());
+            return Ok(Some(Arc::new(
+                IggySource::open(source.clone(), reading, logs, Arc::default()).await?,
+            )));
         }
     }
-    Ok(Vec::new())
+    Ok(None)
 }

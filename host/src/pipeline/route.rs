@@ -70,6 +70,29 @@ pub struct Approach {
     pub tally: Arc<SinkTally>,
 }
 
+impl Approach {
+    /// What reaches the sink, of the records from the offset `held` on. No batch is empty.
+    pub async fn pass(&self, work: &Work<'_>, held: u64) -> Result<Vec<Arc<Batch>>> {
+        let (Self { when, transforms, rejections, retry, tally, .. }, span) = (self, work.span);
+        let lacking = |batch: &Arc<Batch>| match batch
+            .origins
+            .partition_point(|&record| span.offset(record) < held)
+        {
+            0 => batch.clone(),
+            first => Arc::new(batch.take(&(first as u32..batch.origins.len() as u32).collect::<Vec<_>>())),
+        };
+        let source = Provenance { span, messages: work.source };
+        let steps = Steps { source, ticket: work.ticket, retry, rejections, filtered: &tally.filtered };
+        let mut batches: Vec<_> = work.batches.iter().map(lacking).collect();
+        if let Some(condition) = when {
+            batches = steps.filter(condition, batches).await?;
+        }
+        let mut batches = steps.transform(transforms, batches).await?;
+        batches.retain(|batch| !batch.payload.is_empty());
+        Ok(batches)
+    }
+}
+
 pub struct Route<S> {
     pub sink: Arc<S>,
     pub approach: Arc<Approach>,
@@ -91,7 +114,7 @@ impl<S: Sink> Outlet for Route<S> {
             (Some(Some(encoded)), _) => encoded.to_string(),
             (Some(None), Known::Shape(shape)) => shape.kind().to_string(),
             (_, Known::Shape(_)) => "not checked: it needs `--connect`".to_owned(),
-            (_, Known::Kinds(_)) => "checked with the first record".to_owned(),
+            (_, Known::Kinds(_)) => "depends on the records' schema".to_owned(),
         })
     }
 
@@ -110,30 +133,14 @@ impl<S: Sink> Outlet for Route<S> {
 impl<S: Sink> Route<S> {
     /// `None` if the sink holds the whole span already, and is past it.
     async fn pack(&self, work: &Work<'_>) -> Result<Option<Delivery<S::Parcel>>> {
-        let Approach { index, when, transforms, rejections, retry, tally, .. } = &*self.approach;
+        let Approach { index, rejections, retry, tally, .. } = &*self.approach;
         let (span, ticket, held) = (work.span, work.ticket, work.ticket.held(*index));
         let is_news = span.end.offset > held || (span.end.offset == held && span.end.is_finished_file());
         if !is_news {
             return Ok(None);
         }
-        let lacking = |batch: &Arc<Batch>| match batch
-            .origins
-            .partition_point(|&record| span.offset(record) < held)
-        {
-            0 => batch.clone(),
-            first => Arc::new(batch.take(&(first as u32..batch.origins.len() as u32).collect::<Vec<_>>())),
-        };
-        let source = Provenance { span, messages: work.source };
-        let steps = Steps { source, ticket, retry, rejections, filtered: &tally.filtered };
-        let mut batches: Vec<_> = work.batches.iter().map(lacking).collect();
-        if let Some(condition) = when {
-            batches = steps.filter(condition, batches).await?;
-        }
-        let mut parcels = Vec::new();
-        for batch in steps.transform(transforms, batches).await? {
-            if batch.payload.is_empty() {
-                continue;
-            }
+        let (source, mut parcels) = (Provenance { span, messages: work.source }, Vec::new());
+        for batch in self.approach.pass(work, held).await? {
             let packed = retry.run(|| self.sink.pack(&batch, source)).await;
             let packed = packed.map_err(|error| error.at(span.place_of(&batch.origins)))?;
             if !packed.rejects.is_empty() {

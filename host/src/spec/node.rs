@@ -39,6 +39,10 @@ impl Node {
             Value::Null => format!("expected {what}, but there is no value"),
             Value::Scalar(_) => format!("expected {what}"),
             Value::List(_) => format!("expected {what}, not a list"),
+            // YAML takes `{topic}` for a key without a value.
+            Value::Map(entries) if matches!(&entries[..], [(_, Node { value: Value::Null, .. })]) => {
+                format!("expected {what}, not keys and values; text that starts with `{{` needs quotes")
+            }
             Value::Map(_) => format!("expected {what}, not keys and values"),
         })
     }

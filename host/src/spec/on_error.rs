@@ -56,7 +56,10 @@ pub(super) fn separate_dead_letters(
                 );
             }
             (None, false) => {
-                let advice = suggest(name, names.iter().map(String::as_str));
+                let advice = match name.as_str() {
+                    "stdout" => "to print the letters, write `{ stdout: {} }`".to_owned(),
+                    _ => suggest(name, names.iter().map(String::as_str)),
+                };
                 return Err(place.error(format!("there is no sink `{name}`; {advice}")));
             }
         }

@@ -133,7 +133,14 @@ impl Sink for NumberedFiles {
             files.add(delivery, &self.slot(current)).await?;
         }
         if !has_begun {
-            tracing::warn!("no file was written, since there was no record to take a schema from");
+            let why = "no row reached the output to give it a schema";
+            if let Some(stale) = self.paths.iter().find(|path| path.exists()) {
+                return Err(Error::Refused(format!(
+                    "{why}, so {} still has its earlier content",
+                    stale.display()
+                )));
+            }
+            tracing::warn!("{why}, so no file was written");
         }
         let (drafts, tickets) = files.drain().await?.close().await?;
         let rows: u64 = drafts.iter().map(|draft| draft.rows).sum();

@@ -75,9 +75,22 @@ impl Embedded {
             return Ok(Some(newest));
         }
         let (store, name) = split(&location)?;
+        // The copy of a folder still names the original's files, and a commit to it would change those.
+        let own = self.folder.join(&self.namespace).join(&self.name).join("metadata").join(&name);
+        if own
+            .canonicalize()
+            .is_ok_and(|own| Path::new(&store.address()).join(&name).canonicalize().ok() != Some(own))
+        {
+            return Err(Error::Refused(format!(
+                "{} was copied or moved, and its table still lies at {}; a table holds absolute paths, so use it there",
+                self.folder.display(),
+                store.address()
+            )));
+        }
         let missing = || {
             Error::Damaged(format!(
-                "{location} is missing. A table holds absolute paths, so its folder cannot be moved"
+                "{location} is missing; put the table's folder back, or to start anew drop the table from {}",
+                self.folder.join(FILE).display()
             ))
         };
         let json = serde_json::from_slice(&store.read(&name).await?.ok_or_else(missing)?);
@@ -208,10 +221,16 @@ fn with_database<T>(file: &Path, query: impl FnOnce(&mut Connection) -> rusqlite
     })
 }
 
-/// For a folder that holds an embedded catalog, or one of its tables: the catalog's folder, and the names of the
+/// For an embedded catalog, its folder, or one of its tables' folders: the catalog's folder, and the names of the
 /// tables that the path may mean.
 pub fn find_table(path: &Path) -> Result<Option<(PathBuf, Vec<String>)>> {
-    let Ok(path) = path.canonicalize() else { return Ok(None) };
+    let Ok(mut path) = path.canonicalize() else { return Ok(None) };
+    if path.ends_with(FILE) {
+        path.pop();
+    }
+    if !path.is_dir() {
+        return Ok(None);
+    }
     let Some(folder) = path.ancestors().find(|folder| folder.join(FILE).is_file()) else { return Ok(None) };
     let list = |database: &mut Connection| {
         if !database.table_exists(None, "iceberg_tables")? {

@@ -63,7 +63,11 @@ pub async fn survey(
         for stored in &by_sink {
             held.push(comparison.held(stored[index].as_ref().or(own[index].as_ref())).await?);
         }
-        if held.iter().any(|&held| held != ALL) {
+        if let Some(&least) = held.iter().min().filter(|&&least| least != ALL) {
+            if least > 0 {
+                let name = Partition::File(file.name.clone());
+                tracing::info!("{name}: going on after the {least} records that an earlier run delivered");
+            }
             due.push(Due { file, held, held_by_source });
         }
     }
@@ -98,10 +102,7 @@ impl<'a> Comparison<'a> {
         let (name, offset) = (Partition::File(self.file.name.clone()), position.offset);
         let held = match (still_holds(self.file, mark).await?, mark.finished) {
             (true, true) => ALL,
-            (true, false) => {
-                tracing::info!("{name}: going on after the {offset} records that an earlier run delivered");
-                offset
-            }
+            (true, false) => offset,
             (false, _) if self.spec.refuse_changed => {
                 return Err(Error::Refused(format!(
                     "{name} has changed since it was read, and `on_changed` is `fail`; restore it, or give it a new name"

@@ -73,9 +73,9 @@ impl LaneReplay {
             };
             held.push(stored.map_or(0, |position| position.offset));
         }
-        if held.iter().any(|&held| held > 0) {
+        if let Some(offset) = held.iter().max().filter(|&&offset| offset > 0) {
             tracing::info!(
-                "{partition}: a sink holds this replay up to an offset already, and is not given that again; `--again` repeats it"
+                "{partition}: a sink holds this replay up to offset {offset} already, and is not given that again; `--again` repeats it"
             );
         }
         let lease = Lease::replayed(partition, held, key);
