@@ -9,7 +9,6 @@ from typing import Any
 
 from confluent_kafka import (
     Consumer,
-    ConsumerGroupTopicPartitions,
     IsolationLevel,
     KafkaError,
     KafkaException,
@@ -101,16 +100,17 @@ class Topic:
         offsets: dict[int, int] = {}
 
         def answered() -> bool:
-            replies = self._admin.list_consumer_group_offsets(
-                [ConsumerGroupTopicPartitions(group, partitions)]
-            )
-            try:
-                offsets.update(
-                    (each.partition, each.offset) for each in replies[group].result(PATIENCE).topic_partitions
-                )
-            except KafkaException as error:
-                if error.args[0].code() not in _COORDINATOR_STARTING:
-                    raise
+            # librdkafka's admin client crashes on a coordinator that is still starting. A consumer does
+            # not, and one that subscribes to nothing does not join the group.
+            settings = {**self.cluster.settings, "group.id": group, "enable.auto.commit": False}
+            with closing(Consumer(settings)) as consumer:
+                try:
+                    replies = consumer.committed(partitions, PATIENCE)
+                except KafkaException as error:
+                    if error.args[0].code() not in _COORDINATOR_STARTING:
+                        raise
+                else:
+                    offsets.update((each.partition, each.offset) for each in replies)
             return bool(offsets)
 
         wait_until(answered, "the group's coordinator", 0.1)
