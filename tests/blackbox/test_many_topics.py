@@ -17,6 +17,7 @@ from blackbox.stages import (
     stored,
     to_files,
 )
+from harness.registry import UNAVAILABLE
 
 TABLE = "CREATE TABLE {} (id Int64, text String) ENGINE = MergeTree ORDER BY id"
 
@@ -178,6 +179,24 @@ def test_start_latest_reads_all_of_a_topic_that_returns(cofferdam, family, serde
 
     run.until(lambda: run.rows[-1:] == events([109]), "the last row")
     assert run.stop().rows == events(range(100, 110))
+
+
+def test_a_deleted_topics_offset_is_not_committed_to_its_successor(cofferdam, family, serdes, registry):
+    topic = family.create("t")
+    send_events(topic, serdes, range(5))
+    # Rows in flight put off the partition's last commit until the topic is there again.
+    registry.fail(UNAVAILABLE, under="/schemas/ids/1")
+    run = cofferdam.start({**family.source, "sinks": STDOUT, "retry": {"max_wait": "200ms"}})
+    run.until(lambda: registry.faults_served, "a request for the schema")
+
+    topic.delete()
+    run.until(lambda: "was deleted" in run.stderr, "the deletion")
+    topic.create()
+    registry.recover()
+    send_events(topic, serdes, range(100, 110))
+
+    run.until(lambda: topic.committed(family.group) == [10], "the new topic", 0.2)
+    assert run.stop().rows[-10:] == events(range(100, 110))
 
 
 def test_check_connect_names_each_topic_and_changes_nothing(cofferdam, family, clickhouse, tmp_path):

@@ -160,6 +160,11 @@ impl KafkaSource {
         self.accept_gap(format!("{}: {gap}", log.partition)).map(|()| *oldest)
     }
 
+    /// Whether the topic that the partition was assigned from is known to be gone.
+    pub(super) fn has_lost(&self, gatherer: &Gatherer) -> bool {
+        gatherer.topic_id.as_ref().is_some_and(|id| self.topic_ids.lock().get(&gatherer.key.0) != Some(id))
+    }
+
     pub(super) fn accept_gap(&self, gap: String) -> Result<()> {
         if !self.spec.resume_after_gap {
             return Err(Error::Damaged(format!(

@@ -282,7 +282,15 @@ impl Session {
             }
             self.subscribe(&topics)?;
         }
-        self.compare_ids(source, ids)
+        self.compare_ids(source, ids)?;
+        // Had the group not yet taken the old partitions back, they would go on at the old topic's offsets.
+        let outlived = |gatherer: &&Gatherer| {
+            source.has_lost(gatherer) && source.topic_ids.lock().contains_key(&gatherer.key.0)
+        };
+        match self.gatherers.iter().flatten().find(outlived) {
+            Some(gatherer) => Err(Error::Superseded(format!("topic {} is a new one", gatherer.key.0))),
+            None => Ok(()),
+        }
     }
 
     fn report_lag(&self, source: &KafkaSource) {
@@ -334,7 +342,8 @@ impl Session {
         let all = matches!(mode, CommitMode::Sync)
             | self.consumer.context().commit_failed.swap(false, Ordering::Relaxed);
         let mut offsets = TopicPartitionList::new();
-        for gatherer in self.gatherers.iter_mut().flatten() {
+        // A commit names its topic, so a deleted topic's offset could land on its successor.
+        for gatherer in self.gatherers.iter_mut().flatten().filter(|gatherer| !source.has_lost(gatherer)) {
             let offset = gatherer.lease.position().map_or(0, |position| position.offset).max(gatherer.floor);
             if gatherer.offered.replace(offset) != Some(offset) || all {
                 let mut entry = offsets.add_partition(&gatherer.key.0, gatherer.key.1);
