@@ -1,6 +1,7 @@
 """`topic_pattern`, and sinks whose names it fills in."""
 
 import json
+import time
 import uuid
 
 import pytest
@@ -190,7 +191,12 @@ def test_a_deleted_topics_offset_is_not_committed_to_its_successor(cofferdam, fa
     run.until(lambda: registry.faults_served, "a request for the schema")
 
     topic.delete()
-    run.until(lambda: "was deleted" in run.stderr, "the deletion")
+    run.until(lambda: "not available" in run.stderr or "was deleted" in run.stderr, "word of the deletion")
+    time.sleep(1)
+    if "was deleted" not in run.stderr:
+        # The group took the partition back first, and the run looks at no topic until the rows are done.
+        registry.recover()
+        run.until(lambda: "was deleted" in run.stderr, "the deletion")
     topic.create()
     registry.recover()
     send_events(topic, serdes, range(100, 110))
