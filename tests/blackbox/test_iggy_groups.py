@@ -167,7 +167,10 @@ def test_members_from_before_a_restart_of_the_server_do_not_keep_partitions(coff
         runs[1].until(lambda: topic.committed(topic.name) == [20] * 4, "the last commit")
 
         assert sum("made again" in run.stderr for run in runs) == 1
-        assert_each_once(ids([row for run in runs for row in run.rows]), range(80))
+        read = ids([row for run in runs for row in run.rows])
+        # The stored offsets outlive the group. Unstored records may repeat while the members come back.
+        assert_each_once([each for each in read if each < 40], range(40))
+        assert set(read) == set(range(80))
 
 
 def test_a_server_that_comes_back_without_what_was_read_stops_the_run(cofferdam):
