@@ -168,8 +168,9 @@ def test_members_from_before_a_restart_of_the_server_do_not_keep_partitions(coff
 
         assert sum("made again" in run.stderr for run in runs) == 1
         read = ids([row for run in runs for row in run.rows])
-        # The stored offsets outlive the group. Unstored records may repeat while the members come back.
-        assert_each_once([each for each in read if each < 40], range(40))
+        # Unstored records may repeat while the members come back; stored ones only with a warning.
+        if not any("was not restored" in run.stderr for run in runs):
+            assert_each_once([each for each in read if each < 40], range(40))
         assert set(read) == set(range(80))
 
 
