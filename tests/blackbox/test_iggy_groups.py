@@ -174,6 +174,24 @@ def test_members_from_before_a_restart_of_the_server_do_not_keep_partitions(coff
         assert set(read) == set(range(80))
 
 
+def test_a_group_that_is_made_again_keeps_its_offsets(cofferdam, registry, serdes):
+    with running_iggy() as iggy:
+        topic = iggy.create(4, DURABLE)
+        pipeline = {**from_iggy(iggy, topic, registry), "sinks": STDOUT, **QUICK_RETRY}
+        killed, survivor = runs = [cofferdam.start(pipeline) for _ in range(2)]
+        until_assigned(survivor, topic, [2, 2])
+        send_iggy_events(topic, serdes, range(40))
+        survivor.until(lambda: topic.committed(topic.name) == [10] * 4, "the first commit")
+        # With one survivor, nobody joins before the offsets are back.
+        with iggy.outage():
+            assert killed.kill()
+        send_iggy_events(topic, serdes, range(40, 80))
+        survivor.until(lambda: topic.committed(topic.name) == [20] * 4, "the last commit")
+
+        assert "not restored" not in survivor.stop().says("made again").stderr
+        assert_each_once(ids([row for run in runs for row in run.rows]), range(80))
+
+
 def test_a_server_that_comes_back_without_what_was_read_stops_the_run(cofferdam):
     with running_iggy() as iggy:
         topic = iggy.create()

@@ -106,8 +106,10 @@ class Topic:
             with closing(Consumer(settings)) as consumer:
                 try:
                     replies = consumer.committed(partitions, PATIENCE)
-                except KafkaException as error:
-                    if error.args[0].code() not in _COORDINATOR_STARTING:
+                    if error := next(filter(None, (each.error for each in replies)), None):
+                        raise KafkaException(error)
+                except KafkaException as failure:
+                    if failure.args[0].code() not in _COORDINATOR_STARTING:
                         raise
                 else:
                     offsets.update((each.partition, each.offset) for each in replies)
