@@ -5,7 +5,6 @@ import hmac
 import os
 import re
 import shutil
-import subprocess
 import tempfile
 import time
 from collections.abc import Iterator
@@ -16,15 +15,12 @@ from urllib.parse import urlencode
 
 from pyarrow import fs
 
+from harness.conda import conda_prefix
 from harness.system import (
     LOOPBACK,
     PATIENCE,
-    MissingService,
-    cache_dir,
     free_ports,
-    require,
     running_server,
-    say,
     wait_until,
 )
 
@@ -39,30 +35,9 @@ os.environ["AWS_EC2_METADATA_DISABLED"] = "true"
 
 
 def _program() -> str:
-    prefix = cache_dir() / f"minio-{_VERSION}"
-    if not (prefix / "bin/minio").exists():
-        if found := shutil.which("minio"):
-            return found
-        require("micromamba", "it, or MinIO's `minio`")
-        say("installing MinIO")
-        command = [
-            "micromamba",
-            "create",
-            "--yes",
-            "--quiet",
-            "--override-channels",
-            "--channel",
-            "conda-forge",
-        ]
-        install = subprocess.run(
-            [*command, "--prefix", prefix, f"minio-server={_VERSION}"],
-            capture_output=True,
-            text=True,
-            timeout=600,
-        )
-        if install.returncode != 0:
-            raise MissingService(f"micromamba could not install MinIO:\n{install.stderr}")
-    return str(prefix / "bin/minio")
+    if shutil.which("micromamba") is None and (found := shutil.which("minio")):
+        return found
+    return str(conda_prefix("minio-server", _VERSION) / "bin/minio")
 
 
 class Minio:

@@ -9,10 +9,10 @@ use cofferdam_sdk::{Column, Reject, Rows};
 
 use crate::cell::{BLOCK, Cell};
 use crate::layout::{Kind, Slot};
-use crate::quote::quote;
 use crate::tile::{Cells, GROUP_ROWS, Tile};
 use crate::value::{self, Fault, Stencil, Temporal, TemporalFormat, quick};
 use crate::{Format, Trim};
+use cofferdam_spelling::quote::quote;
 
 pub struct Columns<'a> {
     format: &'a Format,

@@ -1,8 +1,8 @@
 //! Where one record ends and the next begins. Splitting and decoding share it, so they agree.
 
 use crate::cell::Cell;
-use crate::charset::{Charset, Units};
 use crate::{Format, Records, WidthUnit};
+use cofferdam_spelling::charset::{Charset, Units};
 
 /// DOS marks the end of a file with ^Z.
 pub const END_OF_FILE: u8 = 0x1a;

@@ -5,12 +5,10 @@
 
 mod avro_layout;
 mod cell;
-mod charset;
 mod columns;
 mod framing;
 mod layout;
 mod options;
-mod quote;
 mod record;
 mod split;
 mod tile;
@@ -21,12 +19,12 @@ use std::sync::Arc;
 
 use cofferdam_sdk::{Chunk, Decoder, Description, Error, Messages, Outcome, Result, Schema, Splitter};
 
-use crate::charset::{Bom, Charset, Charsets};
 use crate::framing::Framing;
 use crate::layout::Layout;
 pub use crate::options::{Options, Records, Trim, WidthUnit};
 use crate::record::RecordReader;
 use crate::split::{Context, FileSplitter};
+use cofferdam_spelling::charset::{Bom, Charset, Charsets};
 
 /// All that the options settle.
 struct Format {

@@ -5,12 +5,12 @@ use std::ops::Range;
 use cofferdam_sdk::{Batch, Error, Outcome, Payload, Reject, Result};
 
 use crate::cell::{BLOCK, Cell, is_plain};
-use crate::charset::{Bom, Charset, Invalid};
 use crate::columns::Columns;
 use crate::framing::{END_OF_FILE, Framing};
-use crate::quote::quote;
 use crate::tile::{Rewritten, TILE_ROWS, Tile};
 use crate::{Format, Records, WidthUnit};
+use cofferdam_spelling::charset::{Bom, Charset, Invalid};
+use cofferdam_spelling::quote::quote;
 
 /// Reads the records of one chunk, or of one batch of messages.
 pub struct RecordReader<'a> {

@@ -5,10 +5,10 @@ use std::rc::Rc;
 
 use cofferdam_sdk::{Chunk, Error, Result, Splitter};
 
-use crate::charset::{Bom, Charset, Units};
 use crate::framing::{END_OF_FILE, Framing};
-use crate::quote::MAX_QUOTED_CHARS;
 use crate::{Format, Records};
+use cofferdam_spelling::charset::{Bom, Charset, Units};
+use cofferdam_spelling::quote::MAX_QUOTED_CHARS;
 
 const FOOTER_ASTERISKS: u8 = 12;
 

@@ -18,7 +18,8 @@ pub use column::{Column, Native};
 pub use error::Error;
 pub use ethnum::I256;
 pub use outcome::{
-    Batch, Block, Chunk, Footer, Group, Outcome, Piece, Receipt, Reject, SourceRange, Statistics, Target,
+    Batch, Block, Chunk, Footer, Foresight, Group, Outcome, Piece, Receipt, Reject, SourceRange, Statistics,
+    Target,
 };
 pub use payload::{Kind, Messages, Payload, Rows, Shape};
 pub use schema::{DataType, Field, Layout, Metadata, Schema, TimeUnit};

@@ -71,10 +71,31 @@ pub struct Chunk {
     pub bytes: u32,
     /// A chunk of no records, such as a header, is not decoded.
     pub records: u32,
-    /// In a file of one record a line, the number of the first, counted from 1.
+    /// In a file of lines, the number of the line on which the first record starts, counted from 1.
     pub first_line: Option<u64>,
+    /// For each record, how many lines after `first_line` it starts. Empty if each takes one line.
+    pub lines: Vec<u32>,
     /// What decoding must know from earlier in the file.
     pub context: Vec<u8>,
+}
+
+impl Chunk {
+    /// The line on which one of its records starts.
+    pub fn line(&self, record: u32) -> Option<u64> {
+        let after = self.lines.get(record as usize).copied().unwrap_or(record);
+        self.first_line.map(|first| first.saturating_add(after.into()))
+    }
+}
+
+/// Whether a splitter must see a whole file before any of its rows is sent.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq)]
+pub enum Foresight {
+    #[default]
+    None,
+    /// To infer types, say. A pipe is split without it.
+    Wanted,
+    /// To check a trailer, say. The host copies a pipe to a temporary file first.
+    Needed,
 }
 
 /// What an encoder's output is for.

@@ -45,7 +45,7 @@
 //! ```
 //!
 //! Outside WebAssembly the macros export nothing and [`host`] talks to a [`host::Host`] that the
-//! test installs, so the same code runs in ordinary unit tests.
+//! test installs, so the same code runs in ordinary unit tests. `testing` drives a decoder there.
 
 #[cfg(target_arch = "wasm32")]
 #[doc(hidden)]
@@ -53,9 +53,13 @@ pub mod glue;
 pub mod host;
 mod options;
 mod roles;
+#[cfg(not(target_arch = "wasm32"))]
+pub mod testing;
 
 pub use cofferdam_data::*;
-pub use options::{Endpoints, OptionFile, Password, Tls, Username, options_schema, parse_options};
+pub use options::{
+    Endpoints, FileKind, OptionFile, OptionFolder, Password, Tls, Username, options_schema, parse_options,
+};
 pub use roles::{Decoder, Description, Encoder, IndexedFile, Planned, Sink, Splitter, Transform};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;

@@ -2,6 +2,7 @@
 //! they become the connector's help.
 
 use std::borrow::Cow;
+use std::marker::PhantomData;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
@@ -47,6 +48,39 @@ impl<'de> Deserialize<'de> for OptionFile {
         }
         let Encoded { path, base64 } = Encoded::deserialize(deserializer)?;
         Ok(Self { path, content: BASE64.decode(base64).map_err(D::Error::custom)? })
+    }
+}
+
+/// Which files of an [`OptionFolder`] a connector is given.
+pub trait FileKind {
+    /// Without the dot.
+    const EXTENSION: &'static str;
+}
+
+/// A folder that the user names in an option, for the files that a schema imports.
+#[derive(Debug, Clone, Deserialize)]
+#[serde(transparent, bound = "")]
+pub struct OptionFolder<K> {
+    /// All of that kind, at any depth. Their paths start at the folder, and are joined by `/`.
+    pub files: Vec<OptionFile>,
+    #[serde(skip)]
+    kind: PhantomData<K>,
+}
+
+impl<K> OptionFolder<K> {
+    /// The form in which a connector's options hold it.
+    pub fn to_value(&self) -> Value {
+        self.files.iter().map(OptionFile::to_value).collect()
+    }
+}
+
+impl<K: FileKind> JsonSchema for OptionFolder<K> {
+    fn schema_name() -> Cow<'static, str> {
+        format!("FolderOf{}", K::EXTENSION).into()
+    }
+
+    fn json_schema(_: &mut SchemaGenerator) -> schemars::Schema {
+        json_schema!({ "type": "string", "x-cofferdam": "folder", "x-cofferdam-extension": K::EXTENSION })
     }
 }
 

@@ -9,8 +9,8 @@ use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
 
 use crate::{
-    Block, Chunk, Error, Footer, Group, Kind, Messages, Outcome, Payload, Piece, Receipt, Result, Schema,
-    Shape, SourceColumn, SourceRange, Target,
+    Block, Chunk, Error, Footer, Foresight, Group, Kind, Messages, Outcome, Payload, Piece, Receipt, Result,
+    Schema, Shape, SourceColumn, SourceRange, Target,
 };
 
 /// How a connector describes itself. The host holds it to this.
@@ -103,7 +103,7 @@ pub trait Decoder: Sized + 'static {
     /// For dead letters: the bytes of these records of a chunk, which ascend. Unless overridden, it knows
     /// only chunks that have one record a line.
     fn originals(&mut self, chunk: &Chunk, bytes: &[u8], records: &[u32]) -> Result<Vec<Option<Vec<u8>>>> {
-        let lines: Vec<&[u8]> = match chunk.first_line {
+        let lines: Vec<&[u8]> = match chunk.first_line.filter(|_| chunk.lines.is_empty()) {
             Some(_) => bytes.split(|&byte| byte == b'\n').collect(),
             None => Vec::new(),
         };
@@ -130,6 +130,16 @@ pub trait IndexedFile {
 /// Finds the chunks of one file. It is the one serial step in reading a file, so keep it near the
 /// speed of `memchr`.
 pub trait Splitter {
+    fn foresight(&self) -> Foresight {
+        Foresight::None
+    }
+
+    /// Takes the file's next bytes, in a pass before the one that [`Self::split`] gets, and says whether it
+    /// wants more. An error is the verdict on the file.
+    fn look_ahead(&mut self, _bytes: &[u8], _last: bool) -> Result<bool> {
+        Ok(false)
+    }
+
     /// Takes the file's next bytes, and returns chunks for all the records that they complete, since
     /// more bytes may be long in coming. With `last` the file ends here: the chunks must reach its end,
     /// and an error is the verdict on the whole file.

@@ -1,5 +1,6 @@
 //! `cargo xtask`: the project's own chores. `docs/testing.md` describes each.
 
+mod fuzz;
 mod guests;
 mod process;
 mod project;
@@ -33,6 +34,16 @@ enum Task {
         #[arg(last = true)]
         pytest_arguments: Vec<String>,
     },
+    /// Fuzzes a decoder
+    Fuzz {
+        /// Its folder under guests/
+        name: String,
+        #[arg(long, default_value_t = 600)]
+        seconds: u32,
+        /// Passed to libFuzzer: its flags, or the files of findings to run again
+        #[arg(last = true)]
+        arguments: Vec<String>,
+    },
     /// Starts Kafka and a schema registry, prints their addresses, and runs until interrupted
     Services,
     /// Runs the benchmarks; `--help` lists the options
@@ -49,6 +60,7 @@ fn run(task: Task) -> Result<()> {
         Task::Guests { names, check: false } => guests::write(&project, &names),
         Task::Guests { names, check: true } => guests::check(&project, &names),
         Task::Test { steps, pytest_arguments } => suite::run(&project, &steps, &pytest_arguments),
+        Task::Fuzz { name, seconds, arguments } => fuzz::run(&project, &name, seconds, &arguments),
         Task::Services => process::hand_over(&mut python::module(&project, "harness")?),
         Task::Bench { arguments } => process::hand_over(python::module(&project, "bench")?.args(arguments)),
     }

@@ -235,6 +235,7 @@ impl FileSplitter {
             bytes: (self.block_start - offset) as u32,
             records,
             first_line: None,
+            lines: Vec::new(),
             context: context.unwrap_or_default(),
         }
     }

@@ -7,8 +7,8 @@ use cofferdam_sdk::TimeUnit;
 use wide::bytemuck::cast;
 use wide::{i8x16, i16x8, u8x16, u16x8};
 
-use super::temporal::{SECONDS_IN_DAY, Temporal, TemporalFormat, days_since_1970};
 use crate::cell::{BLOCK, Cell};
+use cofferdam_spelling::temporal::{SECONDS_IN_DAY, Temporal, TemporalFormat, days_since_1970};
 
 /// Digits are gathered in two vectors: YYYYMMDDhhmmss at the start of one, and the fraction, in the
 /// type's unit, at the end of the other.

@@ -3,7 +3,7 @@ use std::marker::PhantomData;
 use bindings::exports::cofferdam::connector::decoder as export;
 
 use super::{convert, wit, with_opened};
-use crate::{Chunk, Decoder, Error, IndexedFile, Kind, Piece, Splitter, parse_options};
+use crate::{Chunk, Decoder, Error, Foresight, IndexedFile, Kind, Piece, Splitter, parse_options};
 
 super::role_bindings!("decoder-connector", "cofferdam_sdk::glue::decoder::bindings");
 
@@ -13,6 +13,12 @@ struct Opened<D> {
     decoder: D,
     splitter: Option<Box<dyn Splitter>>,
     file: Option<Box<dyn IndexedFile>>,
+}
+
+impl<D> Opened<D> {
+    fn splitter(&mut self) -> Result<&mut Box<dyn Splitter>, Error> {
+        self.splitter.as_mut().ok_or_else(|| Error::fatal("no file was begun"))
+    }
 }
 
 impl<D: Decoder> export::Guest for Exported<D> {
@@ -33,29 +39,36 @@ impl<D: Decoder> export::Guest for Exported<D> {
         })
     }
 
-    fn begin_file(chunk_bytes: u32) -> Result<(), wit::Error> {
+    fn begin_file(chunk_bytes: u32) -> Result<export::Foresight, wit::Error> {
         with_opened(|opened: &mut Opened<D>| {
-            opened.splitter = Some(opened.decoder.splitter(chunk_bytes as usize)?);
-            Ok(())
+            Ok(match opened.splitter.insert(opened.decoder.splitter(chunk_bytes as usize)?).foresight() {
+                Foresight::None => export::Foresight::None,
+                Foresight::Wanted => export::Foresight::Wanted,
+                Foresight::Needed => export::Foresight::Needed,
+            })
         })
+    }
+
+    fn look_ahead(bytes: Vec<u8>, last: bool) -> Result<bool, wit::Error> {
+        with_opened(|opened: &mut Opened<D>| opened.splitter()?.look_ahead(&bytes, last))
     }
 
     fn split(bytes: Vec<u8>, last: bool) -> Result<Vec<export::Chunk>, wit::Error> {
         with_opened(|opened: &mut Opened<D>| {
-            let splitter = opened.splitter.as_mut().ok_or_else(|| Error::fatal("no file was begun"))?;
-            let flat = |Chunk { bytes, records, first_line, context }| export::Chunk {
+            let flat = |Chunk { bytes, records, first_line, lines, context }| export::Chunk {
                 bytes,
                 records,
                 first_line,
+                lines,
                 context,
             };
-            Ok(splitter.split(&bytes, last)?.into_iter().map(flat).collect())
+            Ok(opened.splitter()?.split(&bytes, last)?.into_iter().map(flat).collect())
         })
     }
 
     fn decode_chunk(chunk: export::Chunk, content: Vec<u8>) -> Result<wit::Outcome, wit::Error> {
-        let export::Chunk { bytes, records, first_line, context } = chunk;
-        let chunk = Chunk { bytes, records, first_line, context };
+        let export::Chunk { bytes, records, first_line, lines, context } = chunk;
+        let chunk = Chunk { bytes, records, first_line, lines, context };
         with_opened(|opened: &mut Opened<D>| {
             convert::outcome_out(opened.decoder.decode_chunk(&chunk, &content)?)
         })
@@ -66,8 +79,8 @@ impl<D: Decoder> export::Guest for Exported<D> {
         content: Vec<u8>,
         wanted: Vec<u32>,
     ) -> Result<Vec<Option<Vec<u8>>>, wit::Error> {
-        let export::Chunk { bytes, records, first_line, context } = chunk;
-        let chunk = Chunk { bytes, records, first_line, context };
+        let export::Chunk { bytes, records, first_line, lines, context } = chunk;
+        let chunk = Chunk { bytes, records, first_line, lines, context };
         with_opened(|opened: &mut Opened<D>| opened.decoder.originals(&chunk, &content, &wanted))
     }
 

@@ -2,9 +2,9 @@
 
 use std::str::FromStr;
 
-use cofferdam_sdk::I256;
+use cofferdam_data::{DataType, I256};
 
-use super::Fault;
+use crate::Fault;
 
 /// Whether the number is negative, and the rest of it. The sign may lead or trail.
 fn split_sign(text: &[u8]) -> (bool, &[u8]) {
@@ -19,16 +19,20 @@ fn are_digits(text: &[u8]) -> bool {
 }
 
 pub fn long(text: &[u8]) -> Result<i64, Fault> {
+    integer(text, DataType::Int64)
+}
+
+/// `data_type` names `N` in a fault.
+#[inline]
+pub fn integer<N: TryFrom<i128>>(text: &[u8], data_type: DataType) -> Result<N, Fault> {
     let (negative, digits) = split_sign(text);
     if digits.is_empty() || !are_digits(digits) {
         return Err(Fault::NotInteger);
     }
     let magnitude =
         digits.iter().try_fold(0_u64, |sum, digit| sum.checked_mul(10)?.checked_add((digit - b'0').into()));
-    let signed = |magnitude| {
-        if negative { 0_i64.checked_sub_unsigned(magnitude) } else { i64::try_from(magnitude).ok() }
-    };
-    magnitude.and_then(signed).ok_or(Fault::LongOverflow)
+    let signed = |magnitude| if negative { -i128::from(magnitude) } else { i128::from(magnitude) };
+    magnitude.and_then(|magnitude| signed(magnitude).try_into().ok()).ok_or(Fault::Overflow(data_type))
 }
 
 /// Rounds once, straight to the float's own width.

@@ -1,11 +1,11 @@
-//! Dates and times in a form that the layout gives as a `strftime` pattern.
+//! Dates and times in a form that the user gives as a `strftime` pattern.
 
 use jiff::civil::{self, DateTime, Time};
 use jiff::fmt::strtime::{self, BrokenDownTime};
 use jiff::tz::{Offset, TimeZone};
 
-use super::Fault;
-use super::temporal::{Reading, Temporal};
+use crate::Fault;
+use crate::temporal::{Reading, Temporal};
 
 #[derive(Debug, Clone)]
 pub struct Pattern {
@@ -15,7 +15,7 @@ pub struct Pattern {
 
 impl Pattern {
     /// Writes a sample in the pattern and reads it back, so that a pattern which cannot work fails
-    /// once, in the layout, and not on every row.
+    /// once, at the start, and not on every row.
     pub fn new(text: &str, temporal: Temporal) -> Result<Self, String> {
         let refuse = |fault: &str| {
             format!("the pattern {text:?} {fault}; write it as for strftime, such as \"%d/%m/%Y %H:%M:%S\"")

@@ -3,10 +3,10 @@
 //! The built-in forms have their own parser: jiff's knows no `09.59.59`, and reads a leap second as
 //! the second before it.
 
-use cofferdam_sdk::{DataType, TimeUnit};
+use cofferdam_data::{DataType, TimeUnit};
 
-use super::Fault;
-use super::pattern::Pattern;
+use crate::Fault;
+use crate::pattern::Pattern;
 
 pub const SECONDS_IN_DAY: i64 = 86_400;
 
