@@ -103,13 +103,13 @@ impl Filling<'_> {
             Kind::Boolean => self.booleans(),
             Kind::Int => self.integers(|long| i32::try_from(long).ok().map(i32::to_le_bytes)),
             Kind::Long => self.integers(|long| Some(long.to_le_bytes())),
-            Kind::Float { mark } => self.careful(|text| value::float(text, *mark).map(f32::to_le_bytes)),
-            Kind::Double { mark } => self.careful(|text| value::float(text, *mark).map(f64::to_le_bytes)),
+            Kind::Float { mark } => self.careful(|text| Ok(f32::to_le_bytes(value::float(text, *mark)?))),
+            Kind::Double { mark } => self.careful(|text| Ok(f64::to_le_bytes(value::float(text, *mark)?))),
             Kind::Decimal(format) if format.precision <= 38 => {
                 self.careful(|text| Ok(format.parse(text)?.as_i128().to_le_bytes()))
             }
             Kind::Decimal(format) => self.careful(|text| Ok(format.parse(text)?.to_le_bytes())),
-            Kind::Uuid => self.careful(value::uuid),
+            Kind::Uuid => self.careful(|text| Ok(value::uuid(text)?)),
             Kind::Enum(symbols) => self.careful(|text| value::symbol(text, symbols).map(u32::to_le_bytes)),
             Kind::Temporal(format) if format.temporal == Temporal::Date => {
                 self.temporals(format, stencil, |days| (days as i32).to_le_bytes())
@@ -246,13 +246,13 @@ impl Filling<'_> {
             *stencil = sample.and_then(|sample| Stencil::new(format, sample)).map(Box::new);
         }
         let Some(stencil) = stencil.as_deref() else {
-            return self.careful(|text| format.parse(text).map(&store));
+            return self.careful(|text| Ok(store(format.parse(text)?)));
         };
         self.values(
             1..=BLOCK,
             #[inline(always)]
             |cell| stencil.read(cell).map(&store),
-            |cell| format.parse(cell.bytes()).map(&store),
+            |cell| Ok(store(format.parse(cell.bytes())?)),
         )
     }
 
