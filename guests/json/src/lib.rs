@@ -1,69 +1,22 @@
-//! Encodes rows as JSON: one object a message, or JSON Lines in a file.
+//! JSON to rows and back: messages, bare or Confluent-framed, and files of lines, documents or one array.
+//!
+//! The decoder reads each record once, straight into columns. It has its own parser because numbers must stay
+//! exact, and because a tree or a tape of tokens in between would cost more than all the rest.
 
-use cofferdam_sdk::text::{write_json, write_json_row};
-use cofferdam_sdk::{
-    Batch, Block, Description, Encoder, Error, Kind, Messages, Outcome, Payload, Planned, Result, Rows,
-    Shape, Target,
-};
+mod decode;
+mod encode;
+mod infer;
+mod schema;
+mod split;
+mod syntax;
 
-#[derive(serde::Deserialize, schemars::JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub struct Options {}
+pub use decode::JsonDecoder;
+pub use encode::JsonEncoder;
 
-pub struct JsonEncoder {
-    target: Target,
-}
+/// Stands before a schema's id.
+const CONFLUENT_MAGIC: u8 = 0;
+/// What a registry calls JSON Schema.
+const REGISTRY_FORMAT: &str = "JSON";
 
-impl JsonEncoder {
-    fn write_row(&self, out: &mut Vec<u8>, rows: &Rows, row: usize) {
-        match (&self.target, rows.columns.as_slice()) {
-            (Target::Keys { .. }, [only]) => write_json(out, &rows.schema.fields[0], only, row),
-            _ => write_json_row(out, rows, row),
-        }
-    }
-}
-
-fn rows_of(input: &Payload) -> Result<&Rows> {
-    input.rows().ok_or_else(|| Error::fatal("the json encoder takes rows"))
-}
-
-impl Encoder for JsonEncoder {
-    type Options = Options;
-    type Plan = ();
-
-    fn describe() -> Description {
-        Description::new("json", env!("CARGO_PKG_VERSION"), "Writes rows as JSON objects or JSON Lines")
-            .produces(&[Kind::Json])
-    }
-
-    fn open(_: Options, target: Target) -> Result<Self> {
-        Ok(Self { target })
-    }
-
-    fn plan(&mut self, _: &Shape) -> Result<((), Planned)> {
-        Ok(((), Planned { output: Shape::Json, reader_options: None }))
-    }
-
-    fn encode_messages(&mut self, _: &mut (), input: &Payload) -> Result<Outcome> {
-        let rows = rows_of(input)?;
-        let mut messages = Messages::default();
-        messages.values.values.reserve(input.size() * 2);
-        for row in 0..rows.len {
-            self.write_row(&mut messages.values.values, rows, row);
-            messages.values.end_bytes();
-        }
-        Ok(Batch::one_to_one(Payload::Json(messages)).into())
-    }
-
-    fn encode_block(&mut self, _: &mut (), input: &Payload, _: &[u8; 16]) -> Result<Block> {
-        let rows = rows_of(input)?;
-        let mut bytes = Vec::with_capacity(input.size() * 2);
-        for row in 0..rows.len {
-            self.write_row(&mut bytes, rows, row);
-            bytes.push(b'\n');
-        }
-        Ok(Block { bytes, records: rows.len as u32, rejects: Vec::new() })
-    }
-}
-
+cofferdam_sdk::export_decoder!(JsonDecoder);
 cofferdam_sdk::export_encoder!(JsonEncoder);
