@@ -10,10 +10,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qs, unquote, urlsplit
 
 import fastavro
 
+from harness import protobuf_schemas
 from harness.certificates import Certificates
 from harness.system import LOOPBACK
 
@@ -93,20 +94,35 @@ class Schemas:
 
     def _id_of(self, entry: Json) -> int | None:
         def meaning(of: Json) -> object:
-            return json.loads(of["schema"]), of.get("references")
+            schema = of["schema"] if of.get("schemaType") == "PROTOBUF" else json.loads(of["schema"])
+            return schema, of.get("schemaType"), of.get("references")
 
         return next((n for n, known in enumerate(self._by_id, 1) if meaning(known) == meaning(entry)), None)
 
     def _entry(self, request: Json) -> Json:
-        """Like the real registry, gives back a schema in its own spelling and not the sender's."""
+        """Like the real registry, gives back an Avro schema in its own spelling and not the sender's.
+
+        Unlike it, gives back a Protobuf schema that was sent as base64 in that form, and not as text.
+        """
         try:
-            schema = json.loads(request["schema"])
-            if isinstance(schema, dict) and list(schema) == ["type"]:
-                schema = schema["type"]
-            entry: Json = {"schema": json.dumps(schema, separators=(",", ":"))}
+            entry: Json = {"schema": request["schema"]}
             if request.get("references"):
                 entry["references"] = request["references"]
-            self._parse(entry, {})
+            match request.get("schemaType") or "AVRO":
+                case "AVRO":
+                    schema = json.loads(entry["schema"])
+                    if isinstance(schema, dict) and list(schema) == ["type"]:
+                        schema = schema["type"]
+                    entry["schema"] = json.dumps(schema, separators=(",", ":"))
+                    self._parse(entry, {})
+                case "JSON":
+                    json.loads(entry["schema"])
+                    entry["schemaType"] = "JSON"
+                case "PROTOBUF":
+                    self.serialized(entry)
+                    entry["schemaType"] = "PROTOBUF"
+                case other:
+                    raise ValueError(f"unknown schema type {other}")
         except Exception as error:
             raise Refusal(42201, f"Invalid schema: {error!r}") from error
         return entry
@@ -116,6 +132,17 @@ class Schemas:
             if reference["name"] not in named:
                 self._parse(self.version(reference["subject"], str(reference["version"])), named)
         fastavro.parse_schema(json.loads(entry["schema"]), named)
+
+    def serialized(self, entry: Json) -> str:
+        """A Protobuf schema as `?format=serialized` asks for it."""
+        return protobuf_schemas.serialized(entry["schema"], tuple(self._imports(entry).items()))
+
+    def _imports(self, entry: Json) -> dict[str, str]:
+        imports: dict[str, str] = {}
+        for reference in entry.get("references", []):
+            imported = self.version(reference["subject"], str(reference["version"]))
+            imports |= self._imports(imported) | {reference["name"]: self.serialized(imported)}
+        return imports
 
     def answer(self, method: str, path: list[str], request: Json) -> object:
         match method, path:
@@ -166,12 +193,16 @@ class Registry(ThreadingHTTPServer):
         token = base64.b64encode(f"{username}:{password}".encode()).decode()
         self.require_header("Authorization", f"Basic {token}")
 
-    def register(self, subject: str, schema: object) -> int:
+    def register(self, subject: str, schema: object, schema_type: str = "AVRO") -> int:
+        """A Protobuf schema is its text."""
+        text = schema if schema_type == "PROTOBUF" else json.dumps(schema)
         with self._lock:
-            return self.schemas.register(subject, {"schema": json.dumps(schema)})
+            return self.schemas.register(subject, {"schema": text, "schemaType": schema_type})
 
     def reply_to(self, request: BaseHTTPRequestHandler, body: bytes) -> Reply:
-        path = [unquote(part) for part in urlsplit(request.path).path.strip("/").split("/")]
+        url = urlsplit(request.path)
+        path = [unquote(part) for part in url.path.strip("/").split("/")]
+        wants_serialized = parse_qs(url.query).get("format") == ["serialized"]
         with self._lock:
             if (fault := self._fault) and request.path.startswith(fault[1]):
                 self.faults_served += 1
@@ -181,7 +212,10 @@ class Registry(ThreadingHTTPServer):
                     raise Refusal(401, "Unauthorized")
                 if body and "json" not in request.headers.get("Content-Type", ""):
                     raise Refusal(415, "HTTP 415 Unsupported Media Type")
-                return Reply.of(self.schemas.answer(request.command, path, json.loads(body or b"{}")))
+                answer = self.schemas.answer(request.command, path, json.loads(body or b"{}"))
+                if wants_serialized and isinstance(answer, dict) and answer.get("schemaType") == "PROTOBUF":
+                    answer = {**answer, "schema": self.schemas.serialized(answer)}
+                return Reply.of(answer)
             except json.JSONDecodeError as error:
                 return Refusal(400, str(error)).reply
             except Refusal as refusal:

@@ -1,1 +1,16 @@
-//! The built-in Protobuf decoder and encoder.
+//! Protobuf to rows and back: messages that are bare or Confluent-framed, and length-delimited files.
+//!
+//! Both directions compile a plan for each message type and then move values straight between bytes and
+//! columns, with no tree of values in between.
+
+mod decode;
+mod encode;
+mod framing;
+mod schema;
+mod wire;
+
+pub use decode::ProtobufDecoder;
+pub use encode::ProtobufEncoder;
+
+cofferdam_sdk::export_decoder!(ProtobufDecoder);
+cofferdam_sdk::export_encoder!(ProtobufEncoder);
