@@ -84,6 +84,10 @@ impl Error {
         move |source| Self::Io { action: format!("{action} {}", path.display()), source }
     }
 
+    pub(crate) fn temporary_file(source: io::Error) -> Self {
+        Self::Io { action: "copy a file to the temporary folder".into(), source }
+    }
+
     pub(crate) fn from_stdout(source: io::Error) -> Self {
         match source.kind() {
             io::ErrorKind::BrokenPipe => Self::OutputClosed,

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use super::FAILED;
-use super::input::{Input, InputArgs};
+use super::input::{ADVICE, Input, InputArgs};
+use super::run::with_advice;
 use crate::{Control, Engine, Pipeline, PipelineSpec, Result, RunOptions, Status};
 
 pub async fn cat(
@@ -18,7 +19,7 @@ pub async fn cat(
             let summary =
                 Pipeline::prepare(engine.clone(), spec, &options).await?.run(&Control::default()).await;
             if let Some(error) = summary.error {
-                tracing::error!("{error}");
+                tracing::error!("{}", with_advice(&error, Some(ADVICE)));
                 return Ok(FAILED);
             }
             if summary.status == Status::Stopped {

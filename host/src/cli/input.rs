@@ -4,6 +4,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 
 use clap::{Args, ValueEnum};
+use cofferdam_data::text::decode_with_bom;
 
 use super::quote;
 use crate::lake::find_table;
@@ -13,6 +14,10 @@ use crate::spec::{Backend, SinkKind, SourceSpec};
 use crate::transport::file::Lister;
 use crate::{Error, PipelineSpec, Result, RunOptions};
 
+/// Follows a failure.
+pub const ADVICE: &str =
+    "A fixed-width input needs `--layout`. `--decode 'FORMAT: { OPTION: VALUE }'` sets a decoder's options.";
+
 #[derive(Args)]
 pub struct InputArgs {
     /// The input's format, where neither its name nor its first bytes tell it
@@ -21,24 +26,67 @@ pub struct InputArgs {
     /// The Iceberg table to read, where the path is a catalog's folder or the URL of a REST catalog
     #[arg(long, value_name = "NAME")]
     table: Option<String>,
+    /// The layout of a fixed-width input: an Avro schema with lengths, or a COBOL copybook
+    #[arg(long, value_name = "FILE", conflicts_with_all = ["format", "table"])]
+    layout: Option<String>,
+    /// A decoder and its options, as in a pipeline file: 'csv: { encoding: windows-1252 }'
+    #[arg(long, value_name = "STAGE", conflicts_with_all = ["format", "table", "layout"])]
+    decode: Option<String>,
+}
+
+impl InputArgs {
+    /// The decoder that the flags spell out.
+    fn decoder(&self) -> Option<String> {
+        let of_layout = |layout: &String| {
+            let is_json = |text: std::borrow::Cow<str>| text.trim_start().starts_with('{');
+            let content = crate::spec::read_at_most(Path::new(layout), 16 << 20).unwrap_or_default();
+            let is_avro = content.is_empty() || decode_with_bom(&content).is_some_and(is_json);
+            format!(
+                "{{ fixed_width: {{ {}: {} }} }}",
+                if is_avro { "layout" } else { "copybook" },
+                quote(layout)
+            )
+        };
+        self.layout.as_ref().map(of_layout).or(self.decode.as_deref().map(stage))
+    }
+}
+
+/// A stage from the command line, as the value of a key.
+pub fn stage(text: &str) -> String {
+    if text.contains(':') && !text.starts_with('{') { format!("{{ {text} }}") } else { text.to_owned() }
 }
 
 #[derive(Clone, Copy, ValueEnum)]
 pub enum Format {
     Avro,
     Parquet,
+    Csv,
+    Json,
 }
 
 impl Format {
     pub fn name(self) -> &'static str {
-        ["avro", "parquet"][self as usize]
+        ["avro", "parquet", "csv", "json"][self as usize]
+    }
+
+    /// The first is what the object-store sink writes.
+    fn endings(self) -> &'static [&'static str] {
+        match self {
+            Self::Avro => &[".avro"],
+            Self::Parquet => &[".parquet"],
+            Self::Csv => &[".csv", ".tsv"],
+            Self::Json => &[".jsonl", ".ndjson", ".json"],
+        }
     }
 
     /// The ending of a packed file does not count.
     pub fn of_name(path: &str) -> Option<Self> {
         let path = path.to_ascii_lowercase();
         let path = path.trim_end_matches(".gz").trim_end_matches(".zst");
-        [Self::Avro, Self::Parquet].into_iter().find(|format| path.ends_with(&format!(".{}", format.name())))
+        Self::value_variants()
+            .iter()
+            .copied()
+            .find(|format| format.endings().iter().any(|ending| path.ends_with(ending)))
     }
 
     /// For a glob, its first file decides.
@@ -65,8 +113,11 @@ impl Input {
         Self { stages, options: options.clone() }
     }
 
-    /// Several for a folder that holds both formats.
+    /// Several for a folder that holds several formats.
     pub async fn find(path: &str, args: &InputArgs, options: &RunOptions) -> Result<Vec<Self>> {
+        if let Some(decoder) = args.decoder() {
+            return Ok(vec![Self::of_files(path, &decoder, options)]);
+        }
         if let Some(table) = table_options(path, args)? {
             return Self::of_table(&table, options).map(|input| vec![input]);
         }
@@ -98,12 +149,13 @@ impl Input {
                 )));
             }
         }
-        for format in args.format.map_or(vec![Format::Avro, Format::Parquet], |format| vec![format]) {
-            let input = Self::of_files(&format!("{folder}/**/*.{}", format.name()), format.name(), options);
+        for format in args.format.map_or(Format::value_variants().to_vec(), |format| vec![format]) {
+            let input =
+                Self::of_files(&format!("{folder}/**/*{}", format.endings()[0]), format.name(), options);
             inputs.extend(has_files(&input).await?.then_some(input));
         }
         if inputs.is_empty() {
-            Err(Error::Refused(format!("no file matches {path}/**/*.avro or *.parquet")))
+            Err(Error::Refused(format!("no file matches {path}/**/*.avro, *.parquet, *.csv or *.jsonl")))
         } else {
             Ok(inputs)
         }

@@ -70,7 +70,7 @@ enum Command {
     Positions(positions::Command),
     /// Feed a pipeline's sinks from its raw lane or its dead letters, without moving its positions
     Replay(replay::ReplayArgs),
-    /// Print Avro files, Parquet files or an Iceberg table as JSON Lines
+    /// Print files of any format, or an Iceberg table, as JSON Lines
     Cat {
         /// Files, globs, folders, object-store URLs, a table's folder, a REST catalog's URL, or - for standard input
         #[arg(required = true)]

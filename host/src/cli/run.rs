@@ -23,6 +23,13 @@ pub struct Report {
     pub advice: Option<&'static str>,
 }
 
+pub fn with_advice(error: &Error, advice: Option<&str>) -> String {
+    match advice.filter(|_| matches!(error, Error::Rejected(_) | Error::At { .. })) {
+        Some(advice) => format!("{error}\n{advice}"),
+        None => error.to_string(),
+    }
+}
+
 pub async fn run(
     engine: Arc<Engine>,
     spec: Result<PipelineSpec>,
@@ -43,8 +50,7 @@ pub async fn run(
         console::log_summary(&summary);
     }
     if let Some(error) = &summary.error {
-        let advice = report.advice.filter(|_| matches!(error, Error::Rejected(_) | Error::At { .. }));
-        tracing::error!("{error}{}", advice.map(|advice| format!("\n{advice}")).unwrap_or_default());
+        tracing::error!("{}", with_advice(error, report.advice));
     } else if options.preview.is_some() && summary.read == 0 {
         tracing::info!("there is no row to show; to look behind a group's offsets, add `--from-start`");
     }

@@ -43,10 +43,13 @@ pub struct Blamed<'a> {
 }
 
 impl Blamed<'_> {
-    fn describe(&self, Reject { index, column, reason }: &Reject) -> String {
+    fn describe(&self, reject: &Reject) -> String {
+        Self::sentence(&self.span.place_of(&self.origins[reject.index as usize..][..1]), reject, self.stage)
+    }
+
+    pub fn sentence(place: &str, Reject { column, reason, .. }: &Reject, stage: &str) -> String {
         let column = column.as_ref().map(|name| format!(", column `{name}`")).unwrap_or_default();
-        let place = self.span.place_of(&self.origins[*index as usize..][..1]);
-        format!("{place}{column}: {reason} ({})", self.stage)
+        format!("{place}{column}: {reason} ({stage})")
     }
 }
 

@@ -72,13 +72,11 @@ impl Provenance<'_> {
             return whole.take(&field, origins);
         }
         for &record in origins {
-            match (wanted, text, &self.span.locator) {
+            match (wanted, text, self.span.locator.line(record)) {
                 (_, Some(text), _) => column.push_bytes(text.as_bytes()),
                 (SourceColumn::Partition, ..) => column.push(partition.index()),
                 (SourceColumn::Offset, ..) => column.push(self.span.offset(record) as i64),
-                (SourceColumn::Line, _, Locator::Lines(first)) => {
-                    column.push(first.saturating_add(record.into()) as i64)
-                }
+                (SourceColumn::Line, _, Some(line)) => column.push(line as i64),
                 (SourceColumn::Headers, ..) => column.end_list(),
                 _ => column.push_null(&field),
             }
@@ -91,9 +89,29 @@ impl Provenance<'_> {
 pub enum Locator {
     /// One record a line, and this is the number of the first.
     Lines(u64),
+    /// The line on which each record starts.
+    StartLines(Vec<u64>),
     Records,
     /// Each record's offset, since a log may have gaps.
     Offsets(Vec<u64>),
+}
+
+impl Locator {
+    pub fn of_chunk(chunk: &Chunk) -> Self {
+        match chunk.first_line {
+            None => Self::Records,
+            Some(first) if chunk.lines.is_empty() => Self::Lines(first),
+            Some(_) => Self::StartLines((0..chunk.records).filter_map(|record| chunk.line(record)).collect()),
+        }
+    }
+
+    fn line(&self, record: u32) -> Option<u64> {
+        match self {
+            Self::Lines(first) => Some(first.saturating_add(record.into())),
+            Self::StartLines(lines) => lines.get(record as usize).copied(),
+            Self::Records | Self::Offsets(_) => None,
+        }
+    }
 }
 
 impl Span {
@@ -129,12 +147,14 @@ impl Span {
     /// Names the records from `first` to `last`, such as "a.txt, line 7".
     pub fn place(&self, first: u32, last: u32) -> String {
         let (unit, number): (_, &dyn Fn(u32) -> u64) = match &self.locator {
-            Locator::Lines(line) => ("line", &|record| line.saturating_add(record.into())),
+            Locator::Lines(_) | Locator::StartLines(_) => {
+                ("line", &|record| self.locator.line(record).unwrap_or(0))
+            }
             Locator::Records => ("record", &|record| self.offset(record) + 1),
             Locator::Offsets(_) => ("offset", &|record| self.offset(record)),
         };
         let partition = &self.lease.partition;
-        match first == last {
+        match number(first) == number(last) {
             true => format!("{partition}, {unit} {}", number(first)),
             false => format!("{partition}, {unit}s {} to {}", number(first), number(last)),
         }

@@ -62,6 +62,8 @@ pub struct Tally {
     pub bytes_expected: Counter,
     /// Files that earlier runs finished.
     pub files_skipped: Counter,
+    /// Files that `move_failed` moved aside.
+    pub files_failed: Counter,
     /// Lines that the decoder found to be no records, such as blank ones.
     pub ignored: Counter,
     pub tombstones: Counter,

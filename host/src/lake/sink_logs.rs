@@ -47,11 +47,9 @@ impl SinkLogs {
         let (owner, retry) = (&escape(&[&self.pipeline, &sink.name]), &self.retry);
         let committer: Arc<dyn Committer> = match &sink.kind {
             SinkKind::ObjectStore(lake) => match &lake.backend {
-                Backend::Files { location, .. } => Arc::new(PlainFiles::new(
-                    store_at(location, owner, retry),
-                    owner,
-                    &lake.encode.connector.name,
-                )),
+                Backend::Files { location, .. } => {
+                    Arc::new(PlainFiles::new(store_at(location, owner, retry), owner, &lake.extension()))
+                }
                 Backend::Iceberg(spec) => {
                     Arc::new(IcebergCommitter::new(spec.as_ref().clone(), owner, retry.clone()))
                 }

@@ -52,6 +52,7 @@ impl Page<'_> {
             ("records_rejected", "Rejections by the decoder and the pipeline's transforms", &tally.rejected),
             ("tombstones", "Null messages that were skipped", &tally.tombstones),
             ("ignored_lines", "Lines that hold no record", &tally.ignored),
+            ("files_failed", "Files that `move_failed` moved aside", &tally.files_failed),
         ] {
             self.counter(&format!("cofferdam_{name}"), help, only(count.get() as f64));
         }

@@ -6,6 +6,7 @@ use sha2::{Digest, Sha256};
 
 use super::RunOptions;
 use super::dead_letters::DeadLetters;
+use super::decoders::Decoders;
 use super::destination::Destination;
 use super::origin::Origin;
 use super::outlets::Workshop;
@@ -22,7 +23,7 @@ pub struct Stages {
     pub source_name: &'static str,
     /// Whether the decoder is given a file's bytes, and not messages.
     pub splits_files: bool,
-    pub decoder: Option<Arc<Decoder>>,
+    pub decoder: Option<Arc<Decoders>>,
     pub transforms: Vec<Transform>,
     pub sinks: Vec<Destination>,
     pub dead_letters: Vec<Arc<DeadLetters>>,
@@ -53,12 +54,9 @@ impl Stages {
         let retry = Retry { outages: Some(tally.outages.clone()), ..spec.retry.clone() };
         let mut sandbox = Sandbox::new(engine, catalog, access, options.threads, tally.stages.clone());
         sandbox.given_schemas = options.stand_ins.as_ref().map(|stand_ins| stand_ins.schemas.clone());
-        let decoder = match &spec.decode {
-            Some(stage) => Some(Arc::new(sandbox.open(stage, Role::Decoder, None, Decoder::open).await?)),
-            None => None,
-        };
+        let decoder = Decoders::open(&sandbox, spec).await?;
         let transforms = open_transforms(&sandbox, &spec.transform, None).await?;
-        let recipe = recipe(spec, decoder.as_deref(), &transforms);
+        let recipe = recipe(spec, decoder.as_ref().map(|decoders| &*decoders.values), &transforms);
         // A replay's stages say nothing of how a file source's files were read.
         let of_files = options.origin.is_none().then(|| recipe.clone());
         let sink_logs = Arc::new(SinkLogs::new(spec, &spec.sinks, of_files, &retry));
@@ -149,9 +147,9 @@ impl Stages {
     }
 
     /// A decoder merges the schemas that it meets, and one table must not get another's columns.
-    pub async fn decoder_for_topic(&self) -> Result<Option<Arc<Decoder>>> {
+    pub async fn decoder_for_topic(&self) -> Result<Option<Arc<Decoders>>> {
         let Some(shared) = &self.decoder else { return Ok(None) };
-        Ok(Some(Arc::new(self.retry.run(|| Decoder::open(shared.stage.clone(), self.threads)).await?)))
+        self.retry.run(|| shared.afresh(self.threads)).await.map(Some)
     }
 
     /// Of the sinks and the dead letters, as far as their topics are known.

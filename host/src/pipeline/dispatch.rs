@@ -8,10 +8,10 @@ use tokio::sync::mpsc;
 use tokio_util::task::AbortOnDropHandle;
 
 use super::build::Stages;
+use super::decoders::Decoders;
 use super::lanes::{Lanes, Task};
 use super::route::Lane;
 use crate::flow::{Branch, Item};
-use crate::sandbox::Decoder;
 use crate::spec::SinkKind;
 use crate::{Error, Result};
 
@@ -22,7 +22,7 @@ pub struct Dispatcher<'a> {
 
 /// Where one branch's units go.
 struct Path {
-    decoder: Option<Arc<Decoder>>,
+    decoder: Option<Arc<Decoders>>,
     /// The topic's own come first: waiting for one of them must not leave a gap in a shared sink's queue.
     lanes: Vec<Arc<dyn Lane>>,
     own: usize,

@@ -1,11 +1,11 @@
 //! Refuses a pipeline whose output would become, or replace, its own input.
 
 use std::collections::HashSet;
-use std::path::{Component, Path, PathBuf};
+use std::path::Path;
 
 use glob::{MatchOptions, Pattern};
 
-use crate::spec::{Backend, CatalogSpec, FileSpec, LakeSpec, Location, PipelineSpec, SinkKind};
+use crate::spec::{Backend, CatalogSpec, FileSpec, LakeSpec, Location, PipelineSpec, SinkKind, direct_path};
 use crate::transport::file::Listed;
 use crate::{Error, Result};
 
@@ -80,18 +80,9 @@ fn typical_file(lake: &LakeSpec, here: &Path) -> Option<String> {
         Location::Local(folder) => without_detours(&here.join(folder)),
         Location::Remote(remote) => remote.to_string(),
     };
-    Some(format!("{root}/{folder}{}file.{}", "key=value/".repeat(partitions), lake.encode.connector.name))
+    Some(format!("{root}/{folder}{}file.{}", "key=value/".repeat(partitions), lake.extension()))
 }
 
-/// Resolves `..` by the names alone, since the folders need not exist yet.
-fn without_detours(absolute: &Path) -> String {
-    let mut direct = PathBuf::new();
-    for part in absolute.components() {
-        if part == Component::ParentDir {
-            direct.pop();
-        } else {
-            direct.push(part);
-        }
-    }
-    direct.to_string_lossy().into_owned()
+fn without_detours(path: &Path) -> String {
+    direct_path(path).to_string_lossy().into_owned()
 }

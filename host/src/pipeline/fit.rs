@@ -104,17 +104,21 @@ impl Stages {
         let mut fitting = Fitting::new(access, self.retry.clone());
         let mut known = Known::Shape(Shape::Raw);
         fitting.note(format!("source `{}`", self.source_name), &known);
-        if let Some(decoder) = &self.decoder {
+        if let Some(decoders) = &self.decoder {
+            let decoder = &decoders.values;
             // Its options may suit only files, or only messages.
             let try_input = |_| async {
+                if let Some(keys) = &decoders.keys {
+                    keys.decoder.decode(&Messages::default()).await?;
+                }
                 match self.splits_files {
                     true if decoder.indexed => Ok(()),
-                    true => decoder.splitter().await?.begin_file(1).await,
+                    true => decoder.splitter().await?.begin_file(1).await.map(drop),
                     false => decoder.decode(&Messages::default()).await.map(drop),
                 }
             };
             fitting.plan(&known, |_| Ok(()), try_input).await?;
-            known = decoder.shape.clone().map_or(Known::Kinds(vec![Kind::Rows]), Known::Shape);
+            known = decoders.shape()?.map_or(Known::Kinds(vec![Kind::Rows]), Known::Shape);
             fitting.note(&decoder.stage.label, &known);
         }
         let known = fitting.through(&self.transforms, known).await?;

@@ -2,6 +2,7 @@
 
 mod build;
 mod dead_letters;
+mod decoders;
 mod destination;
 mod dispatch;
 mod feedback;

@@ -11,8 +11,8 @@ use crate::flow::{Reading, Source};
 use crate::lake::raw::Archive;
 use crate::lake::{CommitLog, Positions, SinkLogs, escape, store_at};
 use crate::retry::Retry;
-use crate::spec::{FileSpec, PipelineSpec, SinkKind, SinkSpec, SourceSpec};
-use crate::transport::file::{FileSource, Framing, Listed, Lister};
+use crate::spec::{FileSpec, OnError, PipelineSpec, SinkKind, SinkSpec, SourceSpec};
+use crate::transport::file::{FileSource, Framing, Listed, Lister, Vetting};
 use crate::transport::iggy::IggySource;
 use crate::transport::kafka::KafkaSource;
 use crate::{Error, Result};
@@ -40,8 +40,8 @@ pub struct Claim {
     lock: Option<File>,
 }
 
-fn prints(sink: &SinkSpec) -> bool {
-    matches!(sink.kind, SinkKind::Stdout { .. })
+fn keeps_nothing(sink: &SinkSpec) -> bool {
+    matches!(sink.kind, SinkKind::Stdout { .. } | SinkKind::Discard)
 }
 
 /// Each run of the sink `files` replaces the last, so it must see all of its input.
@@ -83,11 +83,18 @@ pub async fn claim(spec: &PipelineSpec, options: &RunOptions) -> Result<Claim> {
             "`--overwrite` replaces files at the end, which `watch` never reaches; add `--until-end`".into(),
         ));
     }
+    if overwrites && source.drops.moves_files() {
+        return Err(Error::Refused(
+            "`--overwrite` would delete the rows of files that were moved aside, and are not read again; bring those \
+             back, and leave out `move_finished` and `move_failed` for this run"
+                .into(),
+        ));
+    }
     check_outputs_are_not_read(spec, source)?;
     let files = Lister::new(source, &spec.retry).list().await?;
     check_inputs_are_kept(spec, &files)?;
     let stores = spec.sinks.iter().chain(&spec.dead_letters).any(SinkSpec::stores_positions)
-        || (source.remember && !spec.sinks.iter().all(prints));
+        || (source.remember && !spec.sinks.iter().all(keeps_nothing));
     Ok(Claim { files, lock: stores.then(|| lock(spec)).transpose()? })
 }
 
@@ -177,7 +184,7 @@ pub fn own_log(
     retry: &Retry,
 ) -> Option<Arc<CommitLog>> {
     let is_needed = source.remember
-        && !spec.sinks.iter().all(prints)
+        && !spec.sinks.iter().all(keeps_nothing)
         && !spec.sinks.iter().all(SinkSpec::stores_positions);
     let owner = escape(&[&spec.name]);
     is_needed.then(|| {
@@ -216,15 +223,31 @@ async fn open_files(
         begin(log, options, &Positions::new(), Duration::ZERO).await?;
     }
     let framing = match (source.framing, &stages.decoder) {
-        (None, Some(decoder)) => Framing::Decoder {
-            decoder: decoder.clone(),
+        (None, Some(decoders)) => Framing::Decoder {
+            decoder: decoders.values.clone(),
             retry: stages.retry.clone(),
             singly: options.preview.is_some(),
         },
         (framing, _) => Framing::Host(framing.unwrap_or(crate::spec::Framing::Lines)),
     };
-    let lister = Lister::new(&FileSpec { watch, ..source.clone() }, &stages.retry);
-    FileSource::open(lister, files, framing, stages.sink_logs.fixed(), own_log, stages.tally.clone()).await
+    let vetting = stages.decoder.as_ref().map(|decoders| Vetting {
+        decoder: decoders.values.clone(),
+        retry: stages.retry.clone(),
+        is_strict: matches!(spec.on_error, OnError::Fail),
+    });
+    let mut source = FileSpec { watch, ..source.clone() };
+    if options.preview.is_some() {
+        (source.drops.finished, source.drops.failed) = (None, None);
+    }
+    FileSource::open(
+        Lister::new(&source, &stages.retry),
+        files,
+        (framing, vetting),
+        stages.sink_logs.fixed(),
+        own_log,
+        stages.tally.clone(),
+    )
+    .await
 }
 
 fn no_match(source: &FileSpec) -> Error {

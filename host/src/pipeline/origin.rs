@@ -38,7 +38,7 @@ impl Origin {
                 table.load(false).await?.ok_or_else(|| Error::Refused(format!("there is no {spec}")))?;
                 return Ok(Arc::new(TableSource {
                     files: table.files(Wanted::All).await?,
-                    decoder: decoder.clone(),
+                    decoder: decoder.values.clone(),
                 }));
             }
             (Self::Table(_), None) => return Err(Error::Internal("a table needs a decoder".into())),
@@ -96,6 +96,9 @@ impl Replay {
             let (SinkKind::ObjectStore(lake), Some(log), []) = (&sink.kind, log, &sink.transform[..]) else {
                 return Err(unreadable(sink));
             };
+            if !lake.describes_itself() {
+                return Err(unreadable(sink));
+            }
             log.open().await?;
             let decoder = stages.workshop.reader(&lake.decode(), sink).await?;
             boxes.extend(
@@ -109,5 +112,5 @@ impl Replay {
 }
 
 fn unreadable(sink: &SinkSpec) -> Error {
-    sink.place.error("dead letters can be replayed only from an `object_store` that has no `transform` and no template").into()
+    sink.place.error("dead letters can be replayed only from an `object_store` of Avro, Parquet or Iceberg that has no `transform` and no template").into()
 }

@@ -13,6 +13,7 @@ use crate::lake::{CommitLog, FileFormat, Folders, LakeSink, ReplayableSink, Rout
 use crate::retry::Retry;
 use crate::sandbox::{Decoder, Encoder, Expressions, GuestSink, Role, Sandbox};
 use crate::spec::{Backend, LakeSpec, MessageSpec, SinkKind, SinkSpec, SourceSpec, StageSpec, VerifySpec};
+use crate::transport::discard::Discard;
 use crate::transport::iggy::IggySink;
 use crate::transport::kafka::KafkaSink;
 use crate::transport::memory::{Kept, MemorySink};
@@ -87,6 +88,7 @@ impl OutletBuilder<'_> {
                 };
                 self.route(StdoutSink { output, limit: self.workshop.preview, retry })
             }
+            SinkKind::Discard => self.route(Discard),
             SinkKind::Files { paths, encode } => {
                 self.route(NumberedFiles::new(paths.clone(), self.file_format(encode, None).await?))
             }

@@ -6,6 +6,7 @@ use std::time::Instant;
 use cofferdam_data::{Batch, Messages, Outcome, Payload, Piece};
 
 use super::build::Stages;
+use super::decoders::Decoders;
 use super::route::{Place, Work};
 use super::steps::Steps;
 use crate::flow::{Blamed, Content, Originals, Provenance, Span, Ticket, Unit};
@@ -38,12 +39,12 @@ impl Stages {
 
     pub async fn process(
         self: Arc<Self>,
-        decoder: Option<Arc<Decoder>>,
+        decoders: Option<Arc<Decoders>>,
         unit: Unit,
         ticket: Ticket,
         places: Vec<Box<dyn Place>>,
     ) -> Result<()> {
-        let prepared = self.prepare(decoder, unit, &ticket).await?;
+        let prepared = self.prepare(decoders, unit, &ticket).await?;
         // No sink gets a batch until every sink has accepted it.
         let mut packed = Vec::with_capacity(places.len());
         for place in places {
@@ -56,10 +57,11 @@ impl Stages {
 
     pub async fn prepare(
         &self,
-        decoder: Option<Arc<Decoder>>,
+        decoders: Option<Arc<Decoders>>,
         Unit { span, content }: Unit,
         ticket: &Ticket,
     ) -> Result<Prepared> {
+        let decoder = decoders.as_ref().map(|decoders| decoders.values.clone());
         let (time, mut decoded) = (content.time(), None);
         let (mut raw, mut chunk) = (None, None);
         let (records, originals) = match (content, &decoder) {
@@ -98,6 +100,10 @@ impl Stages {
             }
             (Some(decoder), _, _, Some(piece)) => self.account(&span, ticket, decoder, piece).await?,
             _ => raw.iter().cloned().collect(),
+        };
+        let batches = match decoders.as_ref().and_then(|decoders| decoders.keys.as_ref()) {
+            Some(keys) => Box::pin(keys.attach(&steps, batches)).await?,
+            None => batches,
         };
         let batches = steps.transform(&self.transforms, batches).await?;
         Ok(Prepared { span, batches, raw })

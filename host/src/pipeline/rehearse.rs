@@ -13,7 +13,7 @@ use super::{Control, Pipeline, RunOptions};
 use crate::capability::Access;
 use crate::capability::registry::GivenSchemas;
 use crate::sandbox::Engine;
-use crate::spec::{Key, OnError, PipelineSpec, SinkKind, SinkSpec, SourceSpec};
+use crate::spec::{Drops, Key, OnError, PipelineSpec, SinkKind, SinkSpec, SourceSpec};
 use crate::transport::memory::{Kept, MemorySource, Message};
 use crate::{Error, Result};
 
@@ -53,7 +53,8 @@ impl Pipeline {
         let options =
             RunOptions { stand_ins: Some(StandIns { schemas, kept: kept.clone() }), ..options.clone() };
         if let (SourceSpec::File(source), Input::File(path)) = (&mut spec.source, &input) {
-            (source.remember, source.watch, source.remote) = (false, None, None);
+            (source.remember, source.watch, source.remote, source.drops) =
+                (false, None, None, Drops::default());
             source.folder = path.parent().unwrap_or(Path::new("")).to_owned();
             source.path = Path::new(".").join(path.file_name().unwrap_or_default()).display().to_string();
         }

@@ -22,7 +22,8 @@ type Samples = BTreeMap<String, (Box<Unit>, Ticket)>;
 impl Stages {
     /// `source` must store nothing, and rejects must be skipped.
     pub async fn check_samples(&self, source: Arc<dyn Source>) -> Result<Vec<StageType>> {
-        let Some(shared) = self.decoder.as_ref().filter(|decoder| decoder.shape.is_none()) else {
+        let Some(shared) = self.decoder.as_ref().filter(|decoders| matches!(decoders.shape(), Ok(None)))
+        else {
             return Ok(Vec::new());
         };
         let (samples, mut fitting) =

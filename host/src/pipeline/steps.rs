@@ -103,7 +103,7 @@ impl Steps<'_> {
         Ok(outputs)
     }
 
-    async fn reject(&self, stage: &Stage, input: &Batch, rejects: Vec<Reject>) -> Result<()> {
+    pub async fn reject(&self, stage: &Stage, input: &Batch, rejects: Vec<Reject>) -> Result<()> {
         let (span, ticket, origins) = (self.source.span, self.ticket, &input.origins);
         self.rejections
             .handle(

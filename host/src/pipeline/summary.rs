@@ -37,8 +37,11 @@ pub struct Summary {
     pub tombstones: u64,
     pub ignored_lines: u64,
     pub files_skipped: u64,
+    pub files_failed: u64,
     pub bytes_read: u64,
     pub seconds: f64,
+    /// Processor time in calls of connectors.
+    pub guest_seconds: f64,
     pub sinks: BTreeMap<String, SinkSummary>,
 }
 
@@ -85,6 +88,8 @@ impl Summary {
             tombstones: tally.tombstones.get(),
             ignored_lines: tally.ignored.get(),
             files_skipped: tally.files_skipped.get(),
+            files_failed: tally.files_failed.get(),
+            guest_seconds: tally.stages.seconds(),
             bytes_read: tally.bytes_read.get(),
             seconds: elapsed.as_secs_f64(),
             sinks: sinks.collect(),

@@ -10,13 +10,18 @@ use crate::{Error, Result};
 
 const MAX_COMPONENT_BYTES: u64 = 128 << 20;
 
-const BUILT_IN: [(&str, &[u8]); 6] = [
+const BUILT_IN: [(&str, &[u8]); 11] = [
     ("avro", include_bytes!("../../builtin/avro.wasm")),
     ("clickhouse", include_bytes!("../../builtin/clickhouse.wasm")),
+    ("csv", include_bytes!("../../builtin/csv.wasm")),
     ("fixed_width", include_bytes!("../../builtin/fixed_width.wasm")),
+    ("flatbuffers", include_bytes!("../../builtin/flatbuffers.wasm")),
     ("json", include_bytes!("../../builtin/json.wasm")),
     ("parquet", include_bytes!("../../builtin/parquet.wasm")),
+    ("protobuf", include_bytes!("../../builtin/protobuf.wasm")),
+    ("raw", include_bytes!("../../builtin/raw.wasm")),
     ("sql", include_bytes!("../../builtin/sql.wasm")),
+    ("text", include_bytes!("../../builtin/text.wasm")),
 ];
 
 #[derive(Debug, Clone)]

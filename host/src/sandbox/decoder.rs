@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use cofferdam_data::{Chunk, Messages, Outcome, Shape};
+use cofferdam_data::{Chunk, Foresight, Messages, Outcome, Shape};
 
-use super::bindings::decoder::{ChunkParam, Guest};
+use super::bindings::decoder::{self as bindings, ChunkParam, Guest};
 use super::instance::{Instance, call};
 use super::stage::Pool;
 use super::{Stage, convert};
@@ -61,11 +61,9 @@ impl Decoder {
     }
 
     pub async fn decode_chunk(&self, chunk: &Chunk, content: &[u8]) -> Result<Outcome> {
-        let Chunk { bytes, records, first_line, ref context } = *chunk;
         let mut guest = self.pool.borrow(|| self.new_instance()).await?;
-        let reply =
-            call!(guest, call_decode_chunk(ChunkParam { bytes, records, first_line, context }, content));
-        self.stage.verify(self.stage.settle(reply)?, records as usize, self.shape.as_ref())
+        let reply = call!(guest, call_decode_chunk(lower(chunk), content));
+        self.stage.verify(self.stage.settle(reply)?, chunk.records as usize, self.shape.as_ref())
     }
 
     /// The bytes of these records of a chunk, for dead letters.
@@ -75,10 +73,8 @@ impl Decoder {
         content: &[u8],
         wanted: &[u32],
     ) -> Result<Vec<Option<Vec<u8>>>> {
-        let Chunk { bytes, records, first_line, ref context } = *chunk;
         let mut guest = self.pool.borrow(|| self.new_instance()).await?;
-        let reply =
-            call!(guest, call_originals(ChunkParam { bytes, records, first_line, context }, content, wanted));
+        let reply = call!(guest, call_originals(lower(chunk), content, wanted));
         Some(self.stage.settle(reply)?)
             .filter(|originals| originals.len() == wanted.len())
             .ok_or_else(|| self.stage.breach("it must give one original for each record that is asked for"))
@@ -90,6 +86,11 @@ impl Decoder {
     }
 }
 
+fn lower(chunk: &Chunk) -> ChunkParam<'_> {
+    let Chunk { bytes, records, first_line, ref lines, ref context } = *chunk;
+    ChunkParam { bytes, records, first_line, lines, context }
+}
+
 pub struct Splitter {
     stage: Arc<Stage>,
     instance: Instance<Guest>,
@@ -98,9 +99,19 @@ pub struct Splitter {
 }
 
 impl Splitter {
-    pub async fn begin_file(&mut self, chunk_bytes: usize) -> Result<()> {
+    pub async fn begin_file(&mut self, chunk_bytes: usize) -> Result<Foresight> {
         self.unsplit = 0;
-        self.stage.settle(call!(self.instance, call_begin_file(chunk_bytes as u32)))
+        Ok(match self.stage.settle(call!(self.instance, call_begin_file(chunk_bytes as u32)))? {
+            bindings::Foresight::None => Foresight::None,
+            bindings::Foresight::Wanted => Foresight::Wanted,
+            bindings::Foresight::Needed => Foresight::Needed,
+        })
+    }
+
+    /// Whether it wants more. The file has ended when there are no bytes.
+    pub async fn look_ahead(&mut self, bytes: &[u8]) -> Result<bool> {
+        let last = bytes.is_empty();
+        Ok(self.stage.settle(call!(self.instance, call_look_ahead(bytes, last)))? && !last)
     }
 
     /// The chunks lie within the bytes seen, and with `last`, cover them all.
@@ -118,9 +129,11 @@ impl Splitter {
             if chunk.records > MAX_CHUNK_RECORDS {
                 return Err(self.stage.breach(format!("a chunk has more than {MAX_CHUNK_RECORDS} records")));
             }
-            let (bytes, records, first_line, context) =
-                (chunk.bytes, chunk.records, chunk.first_line, chunk.context);
-            chunks.push(Chunk { bytes, records, first_line, context });
+            if !chunk.lines.is_empty() && chunk.lines.len() != chunk.records as usize {
+                return Err(self.stage.breach("a chunk must give the line of each record, or of none"));
+            }
+            let bindings::ChunkResult { bytes, records, first_line, lines, context } = chunk;
+            chunks.push(Chunk { bytes, records, first_line, lines, context });
         }
         if last && self.unsplit > 0 {
             return Err(self

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::sync::Arc;
 
 use bytes::BytesMut;
-use cofferdam_data::{Chunk, Piece};
+use cofferdam_data::{Chunk, Foresight, Piece};
 
 use super::bindings::decoder::Guest;
 use super::decoder::MAX_CHUNK_RECORDS;
@@ -79,7 +79,12 @@ impl FileReader {
             return Ok(Self::Indexed(Box::new(reader)));
         }
         let (mut splitter, pending, chunks) = (decoder.splitter().await?, BytesMut::new(), VecDeque::new());
-        splitter.begin_file(PIECE_BYTES).await?;
+        let (mut is_looking, mut offset) = (splitter.begin_file(PIECE_BYTES).await? != Foresight::None, 0);
+        while is_looking {
+            let bytes = read_piece(&file, offset)?;
+            offset += bytes.len() as u64;
+            is_looking = splitter.look_ahead(&bytes).await?;
+        }
         Ok(Self::Split(Box::new(SplitFile { decoder, splitter, file, offset: Some(0), pending, chunks })))
     }
 
@@ -102,12 +107,16 @@ impl SplitFile {
                 }
             }
             let Some(offset) = self.offset else { return Ok(None) };
-            let length = (self.file.size() - offset).min(PIECE_BYTES as u64);
-            let bytes = self.file.read(offset, length as usize, PIECE_BYTES);
-            let bytes = bytes.map_err(|why| Error::Damaged(why.to_string()))?;
-            self.offset = Some(offset + length).filter(|&next| next < self.file.size());
+            let bytes = read_piece(&self.file, offset)?;
+            self.offset = (!bytes.is_empty()).then_some(offset + bytes.len() as u64);
             self.chunks = self.splitter.split(&bytes, self.offset.is_none()).await?.into();
             self.pending.extend_from_slice(&bytes);
         }
     }
+}
+
+/// Empty at the file's end.
+fn read_piece(file: &InputFile, offset: u64) -> Result<Vec<u8>> {
+    let length = (file.size() - offset).min(PIECE_BYTES as u64);
+    file.read(offset, length as usize, PIECE_BYTES).map_err(|why| Error::Damaged(why.to_string()))
 }

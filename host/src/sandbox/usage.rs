@@ -1,7 +1,7 @@
 //! What each stage's instances use.
 
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use parking_lot::Mutex;
 
@@ -34,6 +34,10 @@ impl Usages {
             all.len() - 1
         });
         all[index].1.clone()
+    }
+
+    pub fn seconds(&self) -> f64 {
+        self.0.lock().iter().map(|(_, usage)| usage.nanoseconds.load(Ordering::Relaxed) as f64 / 1e9).sum()
     }
 
     pub fn all(&self) -> Vec<(StageName, Arc<Usage>)> {

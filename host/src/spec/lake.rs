@@ -43,18 +43,9 @@ impl LakeSpec {
 
     pub(super) fn read(options: &Node, beside: Table) -> Read<Self> {
         let table = options.table(&[&KEYS[..], &TABLE_KEYS].concat())?;
-        let format = table.require("format")?;
-        let (encoder, is_table) = format.choice(&[
-            ("avro", ("avro", false)),
-            ("parquet", ("parquet", false)),
-            ("iceberg", ("parquet", true)),
-        ])?;
+        let (encode, is_table) = read_encoder(table, beside)?;
         let backend =
             if is_table { Backend::Iceberg(Box::new(IcebergSpec::read(table)?)) } else { read_files(table)? };
-        let compression =
-            table.entries.iter().filter(|(key, _)| key.name == "compression").cloned().collect();
-        let encode =
-            StageSpec::implied(Key { name: encoder.to_owned(), place: format.place.clone() }, compression);
         let size_within = |name, range: std::ops::RangeInclusive<usize>, what| {
             table.optional(name, |node| {
                 Some(node.size()?).filter(|size| range.contains(size)).ok_or_else(|| node.expected(what))
@@ -62,15 +53,27 @@ impl LakeSpec {
         };
         Ok(Self {
             backend,
-            encode: StageSpec {
-                limits: beside.optional("limits", Limits::read)?.unwrap_or_default(),
-                ..encode
-            },
+            encode,
             memory: size_within("memory", Self::MIN_MEMORY..=usize::MAX, "at least 64MiB")?,
             max_file_rows: table.optional("max_file_rows", Node::count)?,
             max_file_bytes: size_within("max_file_size", 1..=MAX_FILE_BYTES, "at most 4GiB")?
                 .unwrap_or(MAX_FILE_BYTES),
         })
+    }
+
+    /// What the names of its data files end in.
+    pub fn extension(&self) -> String {
+        match self.encode.connector.name.as_str() {
+            // Its commit records end in `.json`.
+            "json" => "jsonl".to_owned(),
+            "text" => "txt".to_owned(),
+            name => name.replace(|letter: char| !letter.is_ascii_alphanumeric(), "_"),
+        }
+    }
+
+    /// Whether its files give back the same rows with no options, so that they can be replayed.
+    pub fn describes_itself(&self) -> bool {
+        matches!(self.encode.connector.name.as_str(), "avro" | "parquet")
     }
 
     /// The stage that reads its files.
@@ -88,6 +91,33 @@ impl LakeSpec {
             Backend::Iceberg(spec) => spec.table.to_string(),
         }
     }
+}
+
+/// Also whether the files make an Iceberg table.
+fn read_encoder(table: Table, beside: Table) -> Read<(StageSpec, bool)> {
+    if let Some(encode) = beside.get("encode") {
+        return match table.get("format").or(table.get("compression")) {
+            Some(node) => {
+                Err(node.error("`encode` takes the place of `format` and `compression`; keep only one"))
+            }
+            None => Ok((StageSpec::read(encode)?, false)),
+        };
+    }
+    let format = table.require("format")?;
+    let (encoder, is_table) = format.choice(&[
+        ("avro", ("avro", false)),
+        ("parquet", ("parquet", false)),
+        ("iceberg", ("parquet", true)),
+        ("csv", ("csv", false)),
+        ("json", ("json", false)),
+    ])?;
+    let compression = table.entries.iter().filter(|(key, _)| key.name == "compression").cloned().collect();
+    let encode =
+        StageSpec::implied(Key { name: encoder.to_owned(), place: format.place.clone() }, compression);
+    Ok((
+        StageSpec { limits: beside.optional("limits", Limits::read)?.unwrap_or_default(), ..encode },
+        is_table,
+    ))
 }
 
 fn read_files(table: Table) -> Read<Backend> {

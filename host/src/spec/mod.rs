@@ -2,9 +2,11 @@
 
 mod access;
 mod diagnostic;
+mod drops;
 mod iceberg;
 mod iggy;
 mod kafka;
+mod keys;
 mod lake;
 mod location;
 mod messages;
@@ -25,8 +27,10 @@ use std::sync::Arc;
 
 pub use access::{Allow, Auth, Limits};
 pub use diagnostic::{Diagnostic, nearest, suggest};
+pub use drops::{Drops, direct_path};
 pub use iggy::{IggyLogin, IggyServer, IggySinkSpec, IggySourceSpec, IggyTopics};
 pub use kafka::{Cluster, KafkaSinkSpec, KafkaSourceSpec};
+pub use keys::KeySpec;
 pub use lake::{Backend, LakeSpec};
 pub use location::{Location, Remote, Service};
 pub use messages::{MessageSpec, Operand, OperandKind, Partitioning};
@@ -57,6 +61,7 @@ pub struct PipelineSpec {
     pub(crate) connectors: Vec<PinnedConnector>,
     pub(crate) source: SourceSpec,
     pub(crate) decode: Option<StageSpec>,
+    pub(crate) key_decode: Option<KeySpec>,
     pub(crate) transform: Vec<StageSpec>,
     /// The raw lane, if there is one, comes first.
     pub(crate) sinks: Vec<SinkSpec>,
@@ -121,6 +126,7 @@ impl PipelineSpec {
             "name",
             "source",
             "decode",
+            "key_decode",
             "transform",
             "sinks",
             "delivery",
@@ -152,7 +158,9 @@ impl PipelineSpec {
                  and that outlives them",
             ).into());
         }
+        let read_keys = |node| KeySpec::read(node, &source, table.get("decode").is_some());
         Ok(Self {
+            key_decode: table.optional("key_decode", read_keys)?,
             source,
             decode: table.optional("decode", StageSpec::read)?,
             transform: table.optional("transform", StageSpec::read_list)?.unwrap_or_default(),

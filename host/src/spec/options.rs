@@ -4,6 +4,8 @@
 //! for the connector, keeps secrets from it, and knows each value's line. The connector has the last
 //! word on constraints that the walk leaves out.
 
+use std::path::Path;
+
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use serde_json::{Map, Value as Json, json};
@@ -14,7 +16,9 @@ use super::read_at_most;
 use super::scalar::Scalar;
 use super::stage::StageSpec;
 
+/// For a file, and for all the files of a folder.
 const MAX_OPTION_FILE_BYTES: u64 = 16 << 20;
+const MAX_FOLDER_ENTRIES: usize = 100_000;
 
 /// What a connector's options grant it.
 #[derive(Debug)]
@@ -66,6 +70,9 @@ impl Walk<'_> {
         match (&node.value, schema["x-cofferdam"].as_str()) {
             (Value::Null, _) if allows(schema, "null") => Ok(Json::Null),
             (_, Some("file")) => read_file(node),
+            (_, Some("folder")) => {
+                read_folder(node, schema["x-cofferdam-extension"].as_str().unwrap_or_default())
+            }
             (_, Some("registry")) => match self.registry.replace(Allow::read_registry(node)?) {
                 None => Ok(json!({})),
                 Some(_) => Err(node.error("a stage can have only one registry")),
@@ -129,6 +136,45 @@ impl Walk<'_> {
 fn read_file(node: &Node) -> Read<Json> {
     let content = read_at_most(&node.path()?, MAX_OPTION_FILE_BYTES).map_err(|error| node.error(error))?;
     Ok(json!({ "path": node.text()?, "base64": BASE64.encode(content) }))
+}
+
+/// Hidden files, and what lies behind a link to a folder, are not given to a connector.
+fn read_folder(node: &Node, extension: &str) -> Read<Json> {
+    let (root, mut folders, mut found) = (node.path()?, vec![String::new()], Vec::new());
+    let failed = |path: &Path, error| node.error(crate::Error::io("list", path)(error));
+    let (mut entries, mut bytes) = (0, 0);
+    while let Some(folder) = folders.pop() {
+        let path = Path::new(".").join(&root).join(&folder);
+        for entry in path.read_dir().map_err(|error| failed(&path, error))? {
+            let entry = entry.map_err(|error| failed(&path, error))?;
+            match entry.file_name().to_str().filter(|name| !name.starts_with('.')) {
+                Some(name) if entry.file_type().is_ok_and(|kind| kind.is_dir()) => {
+                    folders.push(format!("{folder}{name}/"));
+                }
+                Some(name)
+                    if entry.path().extension().is_some_and(|own| own == extension)
+                        && entry.path().is_file() =>
+                {
+                    let content = read_at_most(&entry.path(), MAX_OPTION_FILE_BYTES)
+                        .map_err(|error| node.error(error))?;
+                    bytes += content.len() as u64;
+                    found.push((format!("{folder}{name}"), content));
+                }
+                _ => {}
+            }
+            entries += 1;
+            if entries > MAX_FOLDER_ENTRIES || bytes > MAX_OPTION_FILE_BYTES {
+                return Err(node.error(format!(
+                    "this folder has over {MAX_FOLDER_ENTRIES} entries, or over 16 MiB of .{extension} files; name a smaller one"
+                )));
+            }
+        }
+    }
+    found.sort();
+    Ok(found
+        .into_iter()
+        .map(|(path, content)| json!({ "path": path, "base64": BASE64.encode(content) }))
+        .collect())
 }
 
 fn branches(schema: &Json) -> Option<&Vec<Json>> {

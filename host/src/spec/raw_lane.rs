@@ -24,6 +24,11 @@ impl LaneSpec {
         };
         role.choice(&[("primary_raw", ())])?;
         match (kind, verify_via) {
+            (SinkKind::ObjectStore(lake), None) if !lake.describes_itself() => {
+                return Err(
+                    role.error("the raw lane is read back, so its `format` must be avro, parquet or iceberg")
+                );
+            }
             (SinkKind::ObjectStore(_), None) | (SinkKind::Guest(_), Some(_)) => {}
             (_, None) => {
                 let advice = if let SinkKind::Guest(_) = kind {

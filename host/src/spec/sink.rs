@@ -41,6 +41,7 @@ pub enum SinkKind {
     Stdout {
         encode: Option<StageSpec>,
     },
+    Discard,
     Files {
         paths: Vec<PathBuf>,
         encode: StageSpec,
@@ -67,7 +68,7 @@ pub struct BatchSpec {
 
 impl SinkSpec {
     /// The sinks that the host implements.
-    pub const NATIVE: [&str; 5] = ["files", "iggy", "kafka", "object_store", "stdout"];
+    pub const NATIVE: [&str; 6] = ["discard", "files", "iggy", "kafka", "object_store", "stdout"];
 
     pub(super) fn read(name: &Key, node: &Node, placeholders: &Placeholders) -> Read<Self> {
         let Parts { connector, beside, .. } = Parts::split(node, &HOST_KEYS)?;
@@ -119,6 +120,11 @@ impl SinkSpec {
                 options.table(&[])?;
                 SinkKind::Stdout { encode: encode()? }
             }
+            "discard" => {
+                forbid(&["batch", "encode", "verify", "limits", "allow"])?;
+                options.table(&[])?;
+                SinkKind::Discard
+            }
             "files" => {
                 forbid(&["batch", "limits", "allow"])?;
                 read_files(options, StageSpec::read(beside.require("encode")?)?)?
@@ -132,7 +138,7 @@ impl SinkSpec {
                 SinkKind::Iggy { spec: Box::new(IggySinkSpec::read(options)?), encode: encode()? }
             }
             "object_store" => {
-                forbid(&["encode", "allow"])?;
+                forbid(if beside.get("encode").is_some() { &["limits", "allow"] } else { &["allow"] })?;
                 SinkKind::ObjectStore(Box::new(LakeSpec::read(options, beside)?))
             }
             _ => {
@@ -149,6 +155,7 @@ impl SinkSpec {
     pub fn connector(&self) -> &str {
         match &self.kind {
             SinkKind::Stdout { .. } => "stdout",
+            SinkKind::Discard => "discard",
             SinkKind::Files { .. } => "files",
             SinkKind::ObjectStore { .. } => "object_store",
             SinkKind::Kafka { .. } => "kafka",
@@ -166,6 +173,7 @@ impl SinkSpec {
         match &self.kind {
             _ if self.is_templated() => format!("{}, by topic", self.connector()),
             SinkKind::Stdout { .. } => "standard output".to_owned(),
+            SinkKind::Discard => "nowhere".to_owned(),
             SinkKind::Files { paths, .. } => {
                 let ends = paths.first().into_iter().chain(paths[1..].last());
                 ends.map(|path| path.display().to_string()).collect::<Vec<_>>().join(" to ")

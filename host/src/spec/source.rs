@@ -4,6 +4,7 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use super::diagnostic::{Place, suggest};
+use super::drops::{self, Drops};
 use super::iggy::IggySourceSpec;
 use super::kafka::KafkaSourceSpec;
 use super::location::{Remote, refuse_properties};
@@ -75,6 +76,7 @@ pub struct FileSpec {
     pub remember: bool,
     /// How often it looks for new files, if it does.
     pub watch: Option<Duration>,
+    pub drops: Drops,
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -85,8 +87,14 @@ pub enum Framing {
 }
 
 impl FileSpec {
+    /// Whether a file that `path` names letter for letter may be missing.
+    pub fn may_be_absent(&self) -> bool {
+        self.watch.is_some() || self.drops.moves_files()
+    }
+
     fn read(node: &Node) -> Read<Self> {
-        let table = node.table(&["path", "framing", "on_changed", "remember", "watch", "properties"])?;
+        let own_keys = ["path", "framing", "on_changed", "remember", "watch", "properties"];
+        let table = node.table(&[&own_keys[..], &drops::KEYS].concat())?;
         let path_node = table.require("path")?;
         let path = path_node.path().and(path_node.name())?;
         let remote = match path.contains("://") {
@@ -107,6 +115,7 @@ impl FileSpec {
         let framings = [("lines", Framing::Lines), ("length_prefixed", Framing::LengthPrefixed)];
         let changes = [("read_again", false), ("fail", true)];
         Ok(Self {
+            drops: Drops::read(table, &path, remote.as_ref(), remember)?,
             remember,
             watch: watch.flatten(),
             remote,

@@ -1,5 +1,6 @@
 //! The sources and sinks that the host implements. They move bytes, and know no data format.
 
+pub mod discard;
 pub mod file;
 pub mod iggy;
 pub mod kafka;

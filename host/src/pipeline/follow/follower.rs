@@ -13,8 +13,8 @@ use tokio::time::timeout;
 use super::Shared;
 use crate::Result;
 use crate::flow::{Lease, Partition, Position, Span, Tenure, Ticket};
+use crate::pipeline::decoders::Decoders;
 use crate::pipeline::route::{Lane, Place};
-use crate::sandbox::Decoder;
 
 /// How long a follower may keep the source waiting, without a break, before it is left behind.
 const PATIENCE: Duration = Duration::from_secs(3);
@@ -41,7 +41,7 @@ pub struct Follower {
 /// its spans reach the sink in order.
 pub struct Track {
     pub tenure: Arc<Tenure>,
-    pub decoder: Option<Arc<Decoder>>,
+    pub decoder: Option<Arc<Decoders>>,
     /// The position that the raw lane holds for the sink.
     pub in_lane: Position,
     /// The sink's own ledger. Set once its position is known.
@@ -91,7 +91,7 @@ impl Follower {
     }
 
     /// A sink that the lane has no position for starts where the lane stands, and its next commit says so.
-    pub async fn adopt(&self, tenure: Arc<Tenure>, decoder: Option<Arc<Decoder>>) {
+    pub async fn adopt(&self, tenure: Arc<Tenure>, decoder: Option<Arc<Decoders>>) {
         let (log, partition, start) =
             (&self.shared.archive.log, tenure.lease.partition.clone(), tenure.lease.start());
         let stored = log.follower(self.name(), &partition.key()).await;

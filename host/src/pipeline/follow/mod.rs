@@ -24,7 +24,7 @@ use super::route::{Lane, Place, Work};
 use crate::flow::{Branch, Content, Ending, Item, Partition, Span, Tenure, Ticket, Unit};
 use crate::lake::raw::{Archive, lane_rows};
 use crate::lake::{LakeSink, Positions};
-use crate::sandbox::Decoder;
+use crate::pipeline::decoders::Decoders;
 use crate::{Error, Result};
 
 /// How long a stop waits for the followers. What they lack then is safe in the lane.
@@ -50,7 +50,7 @@ impl Shared {
     }
 
     /// Each follower is packed for and served by itself, so that one's outage holds up no other.
-    fn serve(&self, decoder: Option<Arc<Decoder>>, unit: Unit, seats: Vec<Seat>) {
+    fn serve(&self, decoder: Option<Arc<Decoders>>, unit: Unit, seats: Vec<Seat>) {
         let stages = self.stages.clone();
         self.spawn(async move {
             let joint = Ticket::joint(seats.iter().map(|seat| &seat.ticket));
@@ -72,7 +72,7 @@ struct Dispatcher {
     /// By the sink's index, and for a template, the topic.
     followers: HashMap<(usize, String), Arc<Follower>>,
     /// By topic, where topics have sinks of their own.
-    decoders: HashMap<String, Option<Arc<Decoder>>>,
+    decoders: HashMap<String, Option<Arc<Decoders>>>,
 }
 
 /// Ends with the source, once the followers have too. False if the raw lane's sink ended before that.
@@ -234,7 +234,7 @@ impl Dispatcher {
             .collect()
     }
 
-    fn decoder(&self, partition: &Partition) -> Option<Arc<Decoder>> {
+    fn decoder(&self, partition: &Partition) -> Option<Arc<Decoders>> {
         self.decoders
             .get(partition.topic().unwrap_or_default())
             .unwrap_or(&self.shared.stages.decoder)

@@ -1,10 +1,13 @@
 //! Cuts a file's bytes into pieces of whole records.
 
+use std::io::Write;
 use std::sync::Arc;
 
 use bytes::{Bytes, BytesMut};
-use cofferdam_data::Messages;
+use cofferdam_data::{Foresight, Messages};
 
+use super::input::Input;
+use super::{Listed, MAX_CHUNK_BYTES};
 use crate::flow::{Content, Locator};
 use crate::retry::Retry;
 use crate::sandbox::{Decoder, IndexedReader, Splitter};
@@ -66,13 +69,32 @@ impl<'a> Framer<'a> {
         })
     }
 
-    pub async fn begin_file(&mut self, chunk_bytes: usize) -> Result<()> {
+    /// Shows the file to a decoder that wants to look ahead. `input` is of that file, and stays at its start.
+    pub async fn begin_file(&mut self, chunk_bytes: usize, file: &Listed, input: &mut Input) -> Result<()> {
         let Self::Decoder { splitter, retry, singly } = self else { return Ok(()) };
         let mut backoff = retry.backoff();
-        loop {
+        let foresight = loop {
             match splitter.begin_file(if *singly { 1 } else { chunk_bytes }).await {
                 Err(error) if error.is_outage() => backoff.wait(error).await?,
-                begun => return begun,
+                begun => break begun?,
+            }
+        };
+        match (foresight, input.stamp()) {
+            (Foresight::None, _) | (Foresight::Wanted, None) => Ok(()),
+            (Foresight::Needed, None) => {
+                let mut copy = tempfile::tempfile().map_err(Error::temporary_file)?;
+                let keep = |bytes: &[u8]| copy.write_all(bytes).map_err(Error::temporary_file);
+                let has_ended = look_ahead(splitter, input, keep).await?;
+                input.put_back(copy, has_ended)
+            }
+            (_, stamp) => {
+                let mut twin = Input::open(file, Arc::default()).await?;
+                if twin.stamp() != stamp {
+                    return Err(Input::changed());
+                }
+                // A file that is still being written lacks its trailer, and that is the better message.
+                let verdict = look_ahead(splitter, &mut twin, |_| Ok(())).await;
+                input.check_unchanged().and(verdict).map(drop)
             }
         }
     }
@@ -86,7 +108,7 @@ impl<'a> Framer<'a> {
                 for chunk in splitter.split(&pending[pending.len() - fresh..], last).await? {
                     let (bytes, records) =
                         (pending.split_to(chunk.bytes as usize).freeze(), chunk.records.into());
-                    let locator = chunk.first_line.map_or(Locator::Records, Locator::Lines);
+                    let locator = Locator::of_chunk(&chunk);
                     let content =
                         if records == 0 { Content::Nothing } else { Content::Chunk(chunk, bytes.clone()) };
                     pieces.push(Piece { bytes, records, locator, content });
@@ -123,6 +145,24 @@ impl<'a> Framer<'a> {
             });
         }
         Ok(pieces)
+    }
+}
+
+/// Whether the splitter read to the end. `keep` is given all that was read.
+async fn look_ahead(
+    splitter: &mut Splitter,
+    input: &mut Input,
+    mut keep: impl FnMut(&[u8]) -> Result<()>,
+) -> Result<bool> {
+    let mut buffer = BytesMut::new();
+    loop {
+        buffer.clear();
+        input.fill(&mut buffer, MAX_CHUNK_BYTES).await?;
+        keep(&buffer)?;
+        if !splitter.look_ahead(&buffer).await? {
+            return Ok(buffer.is_empty());
+        }
+        tokio::task::yield_now().await;
     }
 }
 

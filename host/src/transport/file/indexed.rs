@@ -60,8 +60,8 @@ impl FileSource {
     }
 }
 
-async fn load(input: &mut Input, with_digest: bool) -> Result<(InputFile, Option<String>)> {
-    let failed = |source| Error::Io { action: "copy a file to the temporary folder".into(), source };
+pub(super) async fn load(input: &mut Input, with_digest: bool) -> Result<(InputFile, Option<String>)> {
+    let failed = Error::temporary_file;
     let (plain, mut hasher, mut buffer) = (input.plain_file(), XxHash3_128::new(), BytesMut::new());
     let mut file = plain.clone().map_or_else(|| tempfile::tempfile().map(Arc::new), Ok).map_err(failed)?;
     while (with_digest || plain.is_none()) && input.fill(&mut buffer, MAX_CHUNK_BYTES).await? > 0 {

@@ -1,7 +1,7 @@
 //! Reads a file or a pipe, unpacking gzip and zstd on the way.
 
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, Read, Seek};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::{Duration, SystemTime};
@@ -109,11 +109,22 @@ impl Input {
         let Some((file, opened, is_settled)) = &self.file else { return Ok(self.object_stamp) };
         let now = Stamp::from(&file.metadata().map_err(Error::io("read", &self.path))?);
         if (now.size, now.modified) != (opened.size, opened.modified) {
-            return Err(Error::Damaged(
-                "the file changed while it was read; run again once it is complete".into(),
-            ));
+            return Err(Self::changed());
         }
         Ok(is_settled.then_some(*opened))
+    }
+
+    pub fn changed() -> Error {
+        Error::Damaged("the file changed while it was read; run again once it is complete".into())
+    }
+
+    /// Has the next reads give `copy`, which holds all that was read so far.
+    pub fn put_back(&mut self, mut copy: File, has_ended: bool) -> Result<()> {
+        copy.rewind().map_err(Error::temporary_file)?;
+        // A terminal would be asked for more after its end.
+        let rest = self.reader.take().filter(|_| !has_ended).unwrap_or_else(|| Box::new(io::empty()));
+        self.reader = Some(Box::new(copy.chain(rest)));
+        Ok(())
     }
 }
 

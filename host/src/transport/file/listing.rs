@@ -29,7 +29,7 @@ pub struct Listed {
 #[derive(Clone)]
 pub struct Lister {
     pub spec: FileSpec,
-    bucket: Option<RemoteStore>,
+    pub(super) bucket: Option<RemoteStore>,
 }
 
 impl Lister {
@@ -41,12 +41,14 @@ impl Lister {
         Self { spec: spec.clone(), bucket }
     }
 
-    /// In the order of their names. Only a glob, or a source that watches, can give none.
+    /// In the order of their names. Only a glob, or a source that watches or moves files, can give none.
     pub async fn list(&self) -> Result<Vec<Listed>> {
-        match self.bucket.as_ref().zip(self.spec.remote.as_ref()) {
-            Some((bucket, remote)) => objects::list(bucket, remote, &self.spec).await,
-            None => list_local(&self.spec),
-        }
+        let mut files = match self.bucket.as_ref().zip(self.spec.remote.as_ref()) {
+            Some((bucket, remote)) => objects::list(bucket, remote, &self.spec).await?,
+            None => list_local(&self.spec)?,
+        };
+        files.retain(|file| self.is_input(file));
+        Ok(files)
     }
 }
 
@@ -70,7 +72,7 @@ fn list_local(spec: &FileSpec) -> Result<Vec<Listed>> {
         }
         Ok(_) => vec![literal],
         Err(_) if spec.path.contains(WILDCARDS) => expand(spec)?,
-        Err(error) if spec.watch.is_some() && error.kind() == ErrorKind::NotFound => Vec::new(),
+        Err(error) if spec.may_be_absent() && error.kind() == ErrorKind::NotFound => Vec::new(),
         Err(error) => return Err(spec.place.error(Error::io("read", &literal)(error)).into()),
     };
     let describe = |path: PathBuf| {

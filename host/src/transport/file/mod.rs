@@ -1,11 +1,13 @@
 //! The file source. Each file is one partition, cut into pieces that decode on any thread.
 
 mod framer;
+mod inbox;
 mod indexed;
 mod input;
 mod listing;
 mod objects;
 mod resume;
+mod vet;
 mod watch;
 
 use std::sync::Arc;
@@ -24,7 +26,8 @@ use self::input::Input;
 pub use self::listing::{Listed, Lister};
 use self::resume::Due;
 pub use self::resume::{mark, still_holds};
-use crate::flow::{Feed, FileMark, Lease, Position, Source, Span, Tally, Unit};
+pub use self::vet::Vetting;
+use crate::flow::{Feed, FileMark, Lease, Partition, Position, Source, Span, Tally, Unit};
 use crate::lake::{CommitLog, Positions};
 use crate::{Error, Result};
 
@@ -40,6 +43,7 @@ const PIPE_GRACE: Duration = Duration::from_millis(100);
 pub struct FileSource {
     lister: Lister,
     framing: Framing,
+    vetting: Option<Vetting>,
     /// Empty if it watches.
     due: Vec<Due>,
     sink_logs: Vec<Option<Arc<CommitLog>>>,
@@ -47,6 +51,8 @@ pub struct FileSource {
     own_log: Option<Arc<CommitLog>>,
     /// Files begun and not yet committed as finished, each with the offset that `own_log` has.
     open: Mutex<Vec<(Arc<Lease>, u64)>>,
+    /// For `move_finished`: files that are moved once their reading, if they needed one, is durable.
+    leaving: Mutex<Vec<(Listed, Option<Arc<Lease>>)>>,
     /// Keeps the last commit from passing the timer's.
     committing: tokio::sync::Mutex<()>,
     tally: Arc<Tally>,
@@ -56,21 +62,41 @@ impl FileSource {
     /// Works out what each sink lacks. `sink_logs` has an entry for every sink.
     pub async fn open(
         lister: Lister,
-        mut files: Vec<Listed>,
-        framing: Framing,
+        files: Vec<Listed>,
+        (framing, vetting): (Framing, Option<Vetting>),
         sink_logs: &[Option<Arc<CommitLog>>],
         own_log: Option<Arc<CommitLog>>,
         tally: Arc<Tally>,
     ) -> Result<Self> {
-        files.retain(|_| lister.spec.watch.is_none());
-        let listed = files.len();
-        let due = resume::survey(&lister.spec, files, sink_logs, own_log.as_deref()).await?;
-        tally.files_skipped.add(listed - due.len());
-        if let Some(total) = due.iter().map(|due| Some(due.file.stamp?.size)).sum::<Option<u64>>() {
-            tally.bytes_expected.add(total as usize);
+        let mut ready = Vec::new();
+        for file in files.into_iter().filter(|_| lister.spec.watch.is_none()) {
+            match lister.awaited(&file).await? {
+                Some(reason) => report_waiting(&file, &reason),
+                None => ready.push(file),
+            }
         }
-        let (open, committing) = Default::default();
-        Ok(Self { lister, framing, due, sink_logs: sink_logs.to_vec(), own_log, open, committing, tally })
+        let ((due, open, leaving, committing), sink_logs) = (Default::default(), sink_logs.to_vec());
+        let mut source =
+            Self { lister, framing, vetting, due, sink_logs, own_log, open, leaving, committing, tally };
+        source.due = source.survey(ready).await?;
+        if let Some(total) = source.due.iter().map(|due| Some(due.file.stamp?.size)).sum::<Option<u64>>() {
+            source.tally.bytes_expected.add(total as usize);
+        }
+        Ok(source)
+    }
+
+    async fn survey(&self, files: Vec<Listed>) -> Result<Vec<Due>> {
+        let (due, delivered) =
+            resume::survey(&self.lister.spec, files, &self.sink_logs, self.own_log.as_deref()).await?;
+        self.tally.files_skipped.add(delivered.len());
+        delivered.into_iter().for_each(|file| self.move_when_finished(file, None));
+        Ok(due)
+    }
+
+    fn move_when_finished(&self, file: Listed, reading: Option<Arc<Lease>>) {
+        if self.lister.spec.drops.finished.is_some() && file.stamp.is_some() {
+            self.leaving.lock().push((file, reading));
+        }
     }
 
     /// False if the feed stopped first.
@@ -81,6 +107,10 @@ impl FileSource {
         reader: &mut Reader<'_>,
         feed: &Feed,
     ) -> Result<bool> {
+        match feed.stop.run_until_cancelled(self.passes_vetting(due, reader)).await.transpose()? {
+            Some(true) => {}
+            moved_aside => return Ok(moved_aside.is_some()),
+        }
         let read = async {
             // An indexed file counts as read when its records are.
             let tally = if let Reader::Indexed(_) = reader { Arc::default() } else { self.tally.clone() };
@@ -98,9 +128,13 @@ impl FileSource {
             if remembered && self.own_log.is_some() {
                 self.open.lock().push((lease.clone(), due.held_by_source));
             }
+            // What is moved must be what was read.
+            self.move_when_finished(Listed { stamp: input.stamp(), ..due.file.clone() }, Some(lease.clone()));
             let identity = (!remembered).then(|| format!("{:032x}", fastrand::u128(..)));
             match reader {
-                Reader::InOrder(framer) => self.read_in_order(input, lease, identity, framer, feed).await,
+                Reader::InOrder(framer) => {
+                    self.read_in_order(&due.file, input, lease, identity, framer, feed).await
+                }
                 Reader::Indexed(reader) => self.read_indexed(input, lease, identity, reader, feed).await,
             }
         };
@@ -111,6 +145,7 @@ impl FileSource {
     /// Only a file that is not remembered has an `identity`.
     async fn read_in_order(
         &self,
+        listed: &Listed,
         mut input: Input,
         lease: &Arc<Lease>,
         identity: Option<String>,
@@ -122,7 +157,10 @@ impl FileSource {
             Some(stamp) => ((stamp.size / MIN_CHUNKS) as usize).clamp(MIN_CHUNK_BYTES, MAX_CHUNK_BYTES),
             None => MAX_CHUNK_BYTES,
         };
-        framer.begin_file(chunk_bytes).await?;
+        let begun = feed.stop.run_until_cancelled(framer.begin_file(chunk_bytes, listed, &mut input)).await;
+        if begun.transpose()?.is_none() {
+            return Ok(false);
+        }
         let (mut pending, mut hasher) = (BytesMut::new(), XxHash3_128::new());
         let (mut offset, mut bytes) = (0, 0);
         loop {
@@ -188,8 +226,22 @@ impl FileSource {
     }
 
     async fn commit(&self) -> Result<()> {
-        let Some(log) = &self.own_log else { return Ok(()) };
         let _turn = self.committing.lock().await;
+        let is_durable =
+            |lease: &Arc<Lease>| lease.position().is_some_and(|position| position.is_finished_file());
+        let finished: Vec<_> =
+            self.leaving.lock().extract_if(.., |(_, lease)| lease.as_ref().is_none_or(is_durable)).collect();
+        if let Some(log) = &self.own_log {
+            log.advance(self.take_positions()).await?;
+        }
+        // After a crash here, the next run finds them delivered, and moves them.
+        for ((file, _), folder) in finished.iter().zip(self.lister.spec.drops.finished.iter().cycle()) {
+            self.lister.move_aside(file, folder, None).await?;
+        }
+        Ok(())
+    }
+
+    fn take_positions(&self) -> Positions {
         let mut positions = Positions::new();
         self.open.lock().retain(|(lease, held)| {
             // While a sink that was behind catches up, the stored position must not go back.
@@ -202,8 +254,12 @@ impl FileSource {
             positions.insert(lease.partition.key(), position);
             !finished
         });
-        log.advance(positions).await
+        positions
     }
+}
+
+fn report_waiting(file: &Listed, reason: &str) {
+    tracing::info!("{} is not ready: {reason}", Partition::File(file.name.clone()));
 }
 
 /// Begins no read once the feed has stopped, and gives one that has begun a moment to end.
@@ -241,6 +297,13 @@ impl Source for FileSource {
     }
 
     async fn close(self: Arc<Self>) -> Result<()> {
-        self.commit().await
+        self.commit().await?;
+        // A run that watches is stopped from outside, long after.
+        match self.tally.files_failed.get() {
+            failed @ 1.. if self.lister.spec.watch.is_none() => Err(Error::Damaged(format!(
+                "files that failed, and were moved to `move_failed` with their reasons: {failed}"
+            ))),
+            _ => Ok(()),
+        }
     }
 }

@@ -21,6 +21,12 @@ pub struct Object {
     meta: ObjectMeta,
 }
 
+impl Object {
+    pub fn key(&self) -> &str {
+        self.meta.location.as_ref()
+    }
+}
+
 /// `remote` has a key or a pattern of keys.
 pub async fn list(bucket: &RemoteStore, remote: &Remote, spec: &FileSpec) -> Result<Vec<Listed>> {
     let mut found = match remote.key.find(WILDCARDS) {
@@ -39,7 +45,7 @@ pub async fn list(bucket: &RemoteStore, remote: &Remote, spec: &FileSpec) -> Res
             objects
         }
     };
-    if found.is_empty() && spec.watch.is_none() && !remote.key.contains(WILDCARDS) {
+    if found.is_empty() && !spec.may_be_absent() && !remote.key.contains(WILDCARDS) {
         return Err(spec
             .place
             .error(format!("there is no object {remote}; to read the objects under it, write `{remote}/*`"))

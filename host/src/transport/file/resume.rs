@@ -33,12 +33,13 @@ pub fn digest(hasher: &XxHash3_128) -> String {
     format!("{:032x}", hasher.finish_128())
 }
 
+/// The files that are due, and those that every sink holds.
 pub async fn survey(
     spec: &FileSpec,
     files: Vec<Listed>,
     sink_logs: &[Option<Arc<CommitLog>>],
     own_log: Option<&CommitLog>,
-) -> Result<Vec<Due>> {
+) -> Result<(Vec<Due>, Vec<Listed>)> {
     let keys: Vec<String> = files.iter().map(|file| Partition::File(file.name.clone()).key()).collect();
     let own = claim(own_log, &keys).await?;
     let mut by_sink = Vec::new();
@@ -55,7 +56,7 @@ pub async fn survey(
             );
         }
     }
-    let mut due = Vec::new();
+    let (mut due, mut delivered) = (Vec::new(), Vec::new());
     for (index, file) in files.into_iter().enumerate() {
         let mut comparison = Comparison { spec, file: &file, known: Vec::new() };
         let held_by_source = comparison.held(own[index].as_ref()).await?;
@@ -69,9 +70,11 @@ pub async fn survey(
                 tracing::info!("{name}: going on after the {least} records that an earlier run delivered");
             }
             due.push(Due { file, held, held_by_source });
+        } else {
+            delivered.push(file);
         }
     }
-    Ok(due)
+    Ok((due, delivered))
 }
 
 async fn claim(log: Option<&CommitLog>, keys: &[String]) -> Result<Vec<Option<Position>>> {
@@ -108,6 +111,8 @@ impl<'a> Comparison<'a> {
                     "{name} has changed since it was read, and `on_changed` is `fail`; restore it, or give it a new name"
                 )));
             }
+            // Its forerunner was moved aside, so this is a new delivery under the usual name.
+            (false, true) if self.spec.drops.finished.is_some() => 0,
             (false, _) => {
                 tracing::warn!(
                     "{name} has changed, so it is read again; what it gave before stays where it went, so rows may be repeated"

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use super::framer::Reader;
 use super::listing::is_gone;
-use super::{FileSource, Listed, resume};
+use super::{FileSource, Listed, report_waiting};
 use crate::Result;
 use crate::flow::{Feed, Item, Lease, Stamp};
 
@@ -15,6 +15,8 @@ struct Seen {
     stamp: Option<Stamp>,
     /// Whether it has been dealt with since it got that stamp.
     is_taken: bool,
+    /// What `ready` has it wait for.
+    awaited: Option<String>,
     /// Of its last reading.
     lease: Option<Arc<Lease>>,
 }
@@ -29,13 +31,20 @@ impl FileSource {
             for file in listed?.into_iter().filter(|file| file.stamp.is_some()) {
                 let earlier = before.remove(&file.name);
                 let is_same = earlier.as_ref().is_some_and(|earlier| earlier.stamp == file.stamp);
-                let is_ready = is_same || file.object.is_some();
                 let was_taken = is_same && earlier.as_ref().is_some_and(|earlier| earlier.is_taken);
+                let awaited = if was_taken { None } else { self.lister.awaited(&file).await? };
+                if let Some(reason) = &awaited
+                    && earlier.as_ref().is_none_or(|earlier| earlier.awaited != awaited)
+                {
+                    report_waiting(&file, reason);
+                }
+                let is_ready = (is_same || file.object.is_some()) && awaited.is_none();
                 seen.insert(
                     file.name.clone(),
                     Seen {
                         stamp: file.stamp,
                         is_taken: is_ready,
+                        awaited,
                         lease: earlier.and_then(|earlier| earlier.lease),
                     },
                 );
@@ -78,18 +87,13 @@ impl FileSource {
             };
         }
         self.commit().await?;
-        let (count, surveyed) = (
-            ready.len(),
-            resume::survey(&self.lister.spec, ready, &self.sink_logs, self.own_log.as_deref()).await,
-        );
-        let due = match surveyed {
+        let due = match self.survey(ready).await {
             Err(error) if is_gone(&error) => {
                 seen.values_mut().for_each(|seen| seen.is_taken = false);
                 return Ok(());
             }
             surveyed => surveyed?,
         };
-        self.tally.files_skipped.add(count - due.len());
         for due in due {
             let lease = due.lease();
             seen.entry(due.file.name.clone()).and_modify(|seen| seen.lease = Some(lease.clone()));

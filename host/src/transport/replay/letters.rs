@@ -124,7 +124,11 @@ fn unit(rows: &Rows, letters: &[Letter]) -> Unit {
         None,
     );
     let locator = match first.partition {
-        Partition::File(_) => first.line.map_or(Locator::Records, Locator::Lines),
+        Partition::File(_) => letters
+            .iter()
+            .map(|letter| letter.line)
+            .collect::<Option<_>>()
+            .map_or(Locator::Records, Locator::StartLines),
         _ => Locator::Offsets(letters.iter().map(|letter| letter.offset).collect()),
     };
     let end = Position { offset: last.offset + 1, ..Position::default() };
