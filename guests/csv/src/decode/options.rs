@@ -1,0 +1,199 @@
+//! The options of the `csv` decoder, and what they settle before any file is seen.
+
+use std::sync::Arc;
+
+use cofferdam_sdk::{Error, Result, Schema};
+use cofferdam_spelling::charset::{Charset, Charsets};
+use cofferdam_spelling::{Columns, Declared, Scalar};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::syntax::{self, Dialect};
+use crate::value::moment::DatePattern;
+use crate::value::number::{Mark, Thousands};
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Options {
+    /// Names and types, such as `id: int64`. Without it, types are inferred. Messages need it.
+    pub columns: Option<Columns>,
+    /// For a column of the file that `columns` lacks: `fail`, `ignore` or `infer`.
+    #[serde(default)]
+    pub other_columns: OtherColumns,
+    /// For one of `columns` that the header lacks: `fail`, or `allow` to make it null.
+    #[serde(default)]
+    pub missing_columns: MissingColumns,
+    /// One character, or `tab`. Without it: a comma, semicolon, tab or pipe, whichever the file uses.
+    pub separator: Option<String>,
+    /// The character that encloses cells, or "" for none. Without it: a double or single quote.
+    pub quote: Option<String>,
+    /// The character before a quote, separator or line break that is text, or "" for none.
+    pub escape: Option<String>,
+    /// Such as windows-1252 or shift_jis. Without it: UTF-8 or UTF-16.
+    pub encoding: Option<String>,
+    /// Whether a row names the columns.
+    pub header: Option<bool>,
+    /// How many rows, empty ones included, come before the header or the data. Without it, titles are detected.
+    pub skip_rows: Option<u32>,
+    /// How many rows at the end of each file, empty ones aside, are not data.
+    pub footer_rows: Option<u8>,
+    /// For a row of nothing but separators: `skip`, or `keep` as nulls.
+    #[serde(default)]
+    pub empty_rows: EmptyRows,
+    /// "." or ",".
+    pub decimal_mark: Option<String>,
+    /// ",", ".", " " or "'", or "" for none.
+    pub thousands: Option<String>,
+    /// How dates are written, as for strftime, such as "%d/%m/%Y".
+    pub date_pattern: Option<String>,
+    /// Texts that mean null, as an empty cell does, such as [NA, "n/a"].
+    #[serde(default)]
+    pub null_values: Vec<String>,
+    /// Whether those and the empty cell are null within quotes too. Without it: only where every cell is quoted.
+    pub quoted_nulls: Option<bool>,
+    /// Whether to drop spaces around text that is not quoted. Without it: only if the header is spaced out.
+    pub trim: Option<bool>,
+    /// Removes the apostrophe that the encoder puts before a text that looks like a formula.
+    #[serde(default)]
+    pub formula_guard: bool,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum OtherColumns {
+    #[default]
+    Fail,
+    Ignore,
+    Infer,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum MissingColumns {
+    #[default]
+    Fail,
+    Allow,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum EmptyRows {
+    #[default]
+    Skip,
+    Keep,
+}
+
+pub struct Settings {
+    pub options: Options,
+    pub declared: Vec<Declared>,
+    /// Of all rows, unless something is inferred.
+    pub schema: Option<Arc<Schema>>,
+    pub separator: Option<u8>,
+    /// With the usual choice for whatever is not declared.
+    pub dialect: Dialect,
+    pub charsets: Charsets,
+    pub mark: Option<Mark>,
+    pub thousands: Thousands,
+    pub date_pattern: Option<DatePattern>,
+}
+
+impl Settings {
+    pub fn new(options: Options) -> Result<Self> {
+        let declared = options.columns.as_ref().map(declare).transpose()?.unwrap_or_default();
+        let is_whole = !declared.is_empty() && options.other_columns != OtherColumns::Infer;
+        let fields = declared.iter().map(|declared| declared.field.clone());
+        let separator = options.separator.as_deref().map(syntax::separator).transpose()?;
+        let (mark, thousands) = number_marks(&options)?;
+        let date_pattern = options.date_pattern.as_deref().map(DatePattern::new).transpose();
+        Ok(Self {
+            schema: is_whole.then(|| Schema::new(fields.collect()).into()),
+            separator,
+            dialect: dialect(&options, separator)?,
+            charsets: charsets(options.encoding.as_deref())
+                .map_err(|why| Error::bad_option("encoding", why))?,
+            mark,
+            thousands,
+            date_pattern: date_pattern.map_err(|why| Error::bad_option("date_pattern", why))?,
+            declared,
+            options,
+        })
+    }
+
+    pub fn infers(&self) -> bool {
+        self.schema.is_none()
+    }
+
+    pub fn footer_rows(&self) -> usize {
+        self.options.footer_rows.unwrap_or(0).into()
+    }
+
+    /// The decimal mark where no value shows it.
+    pub fn assumed_mark(&self, dialect: Dialect) -> Mark {
+        self.mark.unwrap_or(if dialect.separator == b',' { Mark::LikelyPoint } else { Mark::Unknown })
+    }
+}
+
+fn declare(columns: &Columns) -> Result<Vec<Declared>> {
+    let declared = columns.resolve("columns")?;
+    if declared.is_empty() || declared.len() > Schema::MAX_FIELDS {
+        let message = format!("must have 1 to {} columns; leave it out to infer them", Schema::MAX_FIELDS);
+        return Err(Error::bad_option("columns", message));
+    }
+    for Declared { field, pattern } in &declared {
+        let path = || vec!["columns".into(), field.name.clone()];
+        Scalar::new(field.data_type, b'.', pattern.as_deref())
+            .map_err(|message| Error::BadOption { path: path(), message })?;
+    }
+    Ok(declared)
+}
+
+fn dialect(options: &Options, separator: Option<u8>) -> Result<Dialect> {
+    let quote = syntax::character("quote", options.quote.as_deref().unwrap_or("\""))?;
+    // A quote that escapes itself is the usual doubling.
+    let escape = syntax::character("escape", options.escape.as_deref().unwrap_or_default())?;
+    let escape = escape.filter(|_| escape != quote);
+    for (option, character) in [("quote", quote), ("escape", escape)] {
+        let is_taken = |byte| separator.map_or(syntax::SEPARATORS.contains(&byte), |own| own == byte);
+        if character.is_some_and(is_taken) {
+            return Err(Error::bad_option(option, "must differ from the separator"));
+        }
+    }
+    Ok(Dialect { separator: separator.unwrap_or(b','), quote, escape })
+}
+
+fn charsets(label: Option<&str>) -> Result<Charsets, String> {
+    match Charsets::new(label)? {
+        Charsets::Declared(Charset::MultiByte(encoding)) if !encoding.is_ascii_compatible() => Err(format!(
+            "in {} any character may hide a separator; convert the file to UTF-8",
+            encoding.name()
+        )),
+        charsets => Ok(charsets),
+    }
+}
+
+fn number_marks(options: &Options) -> Result<(Option<Mark>, Thousands)> {
+    let mark = options.decimal_mark.as_deref().map(decimal_mark).transpose()?;
+    let (thousands, implied) = match options.thousands.as_deref() {
+        None => (Thousands::Any, None),
+        Some("") => (Thousands::None, None),
+        Some(",") => (Thousands::Only(b','), Some(Mark::Point)),
+        Some(".") => (Thousands::Only(b'.'), Some(Mark::Comma)),
+        Some(" " | "\u{a0}" | "\u{202f}") => (Thousands::Only(b' '), None),
+        Some("'" | "’") => (Thousands::Only(b'\''), None),
+        Some(_) => {
+            return Err(Error::bad_option("thousands", r#"must be ",", ".", " " or "'", or "" for none"#));
+        }
+    };
+    if mark.is_some() && implied.is_some() && mark != implied {
+        return Err(Error::bad_option("thousands", "must differ from `decimal_mark`"));
+    }
+    Ok((mark.or(implied), thousands))
+}
+
+pub fn decimal_mark(text: &str) -> Result<Mark> {
+    match text {
+        "." => Ok(Mark::Point),
+        "," => Ok(Mark::Comma),
+        _ => Err(Error::bad_option("decimal_mark", r#"must be "." or ",""#)),
+    }
+}

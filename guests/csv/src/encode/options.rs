@@ -1,0 +1,87 @@
+//! The options of the `csv` encoder.
+
+use cofferdam_sdk::{Error, Result, Target};
+use schemars::JsonSchema;
+use serde::Deserialize;
+
+use crate::decode::options::decimal_mark;
+use crate::syntax::{self, guard};
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct Options {
+    /// Whether a file starts with the columns' names. It does unless this is false.
+    pub header: Option<bool>,
+    /// One character, or `tab`. Without it: a comma.
+    pub separator: Option<String>,
+    /// "." or ",".
+    pub decimal_mark: Option<String>,
+    /// `lf` or `crlf`.
+    #[serde(default)]
+    pub line_ending: LineEnding,
+    /// Starts a file with a byte-order mark, by which Excel knows that it is UTF-8.
+    #[serde(default)]
+    pub bom: bool,
+    /// What null is written as. Without it: an empty cell.
+    #[serde(default)]
+    pub null_value: String,
+    /// Puts an apostrophe before a text that a spreadsheet would run as a formula. On by default, except for keys.
+    pub formula_guard: Option<bool>,
+}
+
+#[derive(Debug, Clone, Copy, Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum LineEnding {
+    #[default]
+    Lf,
+    Crlf,
+}
+
+/// The options, checked and with their defaults.
+#[derive(Debug)]
+pub struct Style {
+    pub is_file: bool,
+    pub header: bool,
+    pub bom: bool,
+    pub separator: u8,
+    pub decimal_mark: u8,
+    /// Empty for messages.
+    pub line_ending: &'static [u8],
+    pub null_value: String,
+    pub formula_guard: bool,
+}
+
+impl Style {
+    pub fn new(options: Options, target: &Target) -> Result<Self> {
+        let is_file = *target == Target::File;
+        for (option, is_set) in [("header", options.header == Some(true)), ("bom", options.bom)] {
+            if is_set && !is_file {
+                return Err(Error::bad_option(option, "is for files; a message is one row and nothing else"));
+            }
+        }
+        let separator = syntax::separator(options.separator.as_deref().unwrap_or(","))?;
+        let null = options.null_value.as_bytes();
+        let is_plain = null.iter().all(|&byte| byte.is_ascii_graphic() && byte != b'"' && byte != separator);
+        if !is_plain || null.starts_with(&[guard::GUARD]) || null.contains(&b'=') {
+            return Err(Error::bad_option(
+                "null_value",
+                "must be a word that needs no quotes, such as NULL or \\N",
+            ));
+        }
+        Ok(Self {
+            is_file,
+            header: options.header.unwrap_or(is_file),
+            bom: options.bom,
+            separator,
+            decimal_mark: decimal_mark(options.decimal_mark.as_deref().unwrap_or("."))?.likeliest(),
+            line_ending: match options.line_ending {
+                _ if !is_file => b"",
+                LineEnding::Lf => b"\n",
+                LineEnding::Crlf => b"\r\n",
+            },
+            null_value: options.null_value,
+            // A guarded key would go to another partition.
+            formula_guard: options.formula_guard.unwrap_or(!matches!(target, Target::Keys { .. })),
+        })
+    }
+}

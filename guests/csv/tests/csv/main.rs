@@ -1,0 +1,7 @@
+mod dialects;
+mod encoding;
+mod headers;
+mod messages;
+mod properties;
+mod support;
+mod values;

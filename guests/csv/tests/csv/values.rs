@@ -1,0 +1,146 @@
+//! Types, inferred and declared.
+
+use cofferdam_sdk::testing::Arrival;
+use serde_json::json;
+
+use crate::support::*;
+
+#[test]
+fn types_are_inferred_without_changing_a_value() {
+    for (cells, expected) in [
+        (&["1", " -20 ", "", "\"\""][..], "int64 1 -20 null null"),
+        (&["1", "-9223372036854775808"], "int64 1 -9223372036854775808"),
+        (&["1", "12345678901234567890"], "decimal(38,0) 1 12345678901234567890"),
+        (&["1.5", "2", "1.25E+02", "NaN", "-inf"], r#"float64 1.5 2.0 125.0 "NaN" "-Infinity""#),
+        (&["0.30000000000000004", "1e-05"], "float64 0.30000000000000004 0.00001"),
+        (&["0.5", "9007199254740993"], "decimal(38,1) 0.5 9007199254740993.0"),
+        (&["0.1234567890123456789", "1.5e-1"], "decimal(38,19) 0.1234567890123456789 0.1500000000000000000"),
+        (&["1,5", "1.234", "(2,5)", "3,5-", "−4"], "float64 1.5 1234.0 -2.5 -3.5 -4.0"),
+        (&["1,234,567", "1,234"], "int64 1234567 1234"),
+        (&["1 234,5", "1\u{a0}000", "1'000"], "float64 1234.5 1000.0 1000.0"),
+        (&["TRUE", "false", "True"], "boolean true false true"),
+        (&["25/03/2024", "1/2/2024"], r#"date "2024-03-25" "2024-02-01""#),
+        (&["3/25/2024", "1/2/2024"], r#"date "2024-03-25" "2024-01-02""#),
+        (&["2 Jan 2024", "March 3, 2024", "2024/1/5"], r#"date "2024-01-02" "2024-03-03" "2024-01-05""#),
+        (
+            &["31.12.2024 12:05 AM", "2024-01-02"],
+            r#"local_timestamp(us) "2024-12-31T00:05:00.000000" "2024-01-02T00:00:00.000000""#,
+        ),
+        (&["2024-01-02 03:04:05.123456789+01"], r#"timestamp(ns) "2024-01-02T02:04:05.123456789Z""#),
+        (&["9:59:59"], r#"time(us) "09:59:59.000000""#),
+        (&["", "\"\"", "x"], r#"text null "" "x""#),
+    ] {
+        assert_eq!(column(json!({}), cells), expected);
+    }
+}
+
+#[test]
+fn codes_stay_text() {
+    let codes = [
+        "007",
+        "+4912345",
+        "1e5",
+        "12E3",
+        "(1)",
+        "1.",
+        "912 345 678",
+        "192.168.100.200",
+        "1,23,456",
+        "1e-999",
+    ];
+    for code in codes {
+        assert_eq!(column(json!({}), &["1", "2", code]), format!(r#"text "1" "2" "{code}""#));
+    }
+    for pair in [["12:30", "1:00"], ["Nan", "inf"], ["Y", "N"], ["25/03/2024", "03/25/2024"], ["1.5", "1,5"]]
+    {
+        assert_eq!(column(json!({}), &pair), format!(r#"text "{}" "{}""#, pair[0], pair[1]));
+    }
+}
+
+#[test]
+fn a_stray_word_makes_text_and_a_warning() {
+    assert_eq!(column(json!({}), &["1", "n/a", "2"]), r#"text "1" "n/a" "2""#);
+    says(&logged(), &["\"n/a\" on line 3", "null_values"]);
+    let options = json!({ "null_values": ["n/a", "-999"] });
+    assert_eq!(column(options.clone(), &["1", "n/a", "-999"]), "int64 1 null null");
+    assert_eq!(column(options, &["x", "n/a", "\"n/a\""]), r#"text "x" null "n/a""#);
+}
+
+#[test]
+fn what_reads_two_ways_stops_until_an_option_settles_it() {
+    for (cell, option, value, expected) in [
+        ("1,234", "decimal_mark", ",", "float64 1.234"),
+        ("1,234", "thousands", ",", "int64 1234"),
+        ("1.234", "thousands", ".", "int64 1234"),
+        ("1.234", "thousands", "", "float64 1.234"),
+        ("01/02/2024", "date_pattern", "%d/%m/%Y", r#"date "2024-02-01""#),
+        (
+            "01/02/2024 03:04",
+            "date_pattern",
+            "%m/%d/%Y",
+            r#"local_timestamp(us) "2024-01-02T03:04:00.000000""#,
+        ),
+        ("25/02/24", "date_pattern", "%y/%m/%d", r#"date "2025-02-24""#),
+    ] {
+        stops(json!({}), column_file(&["", cell]), &["line 3", cell, option]);
+        assert_eq!(column(json!({ option: value }), &[cell]), expected);
+    }
+    assert_eq!(rows(json!({}), "a;b\n1.234;0,5\n")[0]["a"], 1234);
+    assert_eq!(rows(json!({}), "a,b\n1.234,x\n")[0]["a"], 1.234);
+    stops(json!({}), "a,b\n\"1,234\",x\n", &["line 2", "thousands"]);
+    stops(json!({}), "a,b\n\"1,2\",x\n", &["line 2", "decimal_mark"]);
+}
+
+#[test]
+fn declared_types_take_what_is_exact() {
+    for (data_type, cells, expected) in [
+        ("int16", &["007", "+5", "12.0", "1,000"][..], "int16 7 5 12 1000"),
+        ("uint64", &["18446744073709551615"], "uint64 18446744073709551615"),
+        ("decimal(6,2)", &["1,5", "-1,2345E+03", "5e-2"], "decimal(6,2) 1.50 -1234.50 0.05"),
+        ("boolean", &["Y", "0"], "boolean true false"),
+        ("date", &["20240131"], r#"date "2024-01-31""#),
+        ("timestamp(s)", &["2024-01-31 01:02:03"], r#"timestamp(s) "2024-01-31T01:02:03Z""#),
+        ("text not null", &["", "007"], r#"text "" "007""#),
+        ("json", &[r#""{""a"":1}""#], r#"json {"a":1}"#),
+    ] {
+        assert_eq!(column(declared(data_type), cells), expected);
+    }
+    let patterned = declared(json!({ "type": "date", "pattern": "%Y-%d-%m" }));
+    assert_eq!(column(patterned, &["2024-01-02"]), r#"date "2024-02-01""#);
+
+    for (data_type, cell, advice) in [
+        ("int8", "128", "wider"),
+        ("int64", "1.23457E+15", "whole number"),
+        ("int64", "1.000", "decimal_mark"),
+        ("float64", "1.234", "decimal_mark"),
+        ("decimal(4,1)", "0.25", "scale"),
+        ("date", "01/02/2024", "pattern"),
+        ("date", "2023-02-29", "does not exist"),
+        ("local_timestamp", "2024-01-31T01:02:03Z", "offset"),
+        ("timestamp(ms)", "2024-01-31T01:02:03.0001Z", "finer"),
+        ("int64 not null", "", "not null"),
+    ] {
+        let decoded = read(declared(data_type), column_file(&[cell])).unwrap();
+        says(&rejects(&decoded)[0], &["line 2", cell, advice]);
+        assert_eq!(decoded.rejects[0].1.column.as_deref(), Some("v"));
+    }
+}
+
+#[test]
+fn a_file_is_inferred_whole_and_a_pipe_from_its_start() {
+    let row = format!("1,0.5,2024-01-02T03:04:05Z,{},\n", "x".repeat(1000));
+    let late = "007,1,,,\n1,0.1234567890123456789,,,\n1,1,2024-01-02T03:04:05,,\n1,1,,,late\n2,1.5,,,\n";
+    let file = format!("n,f,t,s,\n{}{late}", row.repeat(1100));
+    let whole = read_as(&json!({}), &file, Arrival::default()).unwrap();
+    assert_eq!(whole.rejects, []);
+    let schema = whole.batches[0].schema.to_string();
+    assert_eq!(schema, "n: text?, f: decimal(38,19)?, t: text?, s: text?, column_5: text?");
+
+    for read_bytes in [4099, 2 << 20] {
+        let piped = read_as(&json!({}), &file, Arrival { read_bytes, ..PIPE }).unwrap();
+        assert_eq!(piped.batches.iter().map(|rows| rows.len).sum::<usize>(), 1101);
+        for (reject, line) in rejects(&piped).iter().zip(1102..) {
+            says(reject, &[&format!("line {line}"), "`columns`"]);
+        }
+    }
+}
