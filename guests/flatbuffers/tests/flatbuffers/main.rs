@@ -1,0 +1,6 @@
+mod decoding;
+mod encoding;
+mod files;
+mod properties;
+mod schemas;
+mod support;
