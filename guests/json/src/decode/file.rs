@@ -27,7 +27,7 @@ impl JsonDecoder {
                     (Layout::Array, _) => {
                         format!("{reason} (array element {})", context.records_before + index as u64 + 1)
                     }
-                    (Layout::Lines, Problem::Trailing) => {
+                    (Layout::Lines, Problem::Trailing) if text.byte(fault.at) == b'{' => {
                         format!("{reason}; if lines may hold several records, set `records: documents`")
                     }
                     (Layout::Lines, _) if text.bytes().trim_ascii() == b"{" => {

@@ -161,7 +161,8 @@ impl<'a> Converter<'a> {
             "null" => DataType::Null,
             "boolean" => DataType::Boolean,
             "integer" => scalar::integer(place.schema),
-            "number" => scalar::number(place.schema),
+            "number" => scalar::number(place.schema)
+                .map_err(|step| fault(place, step, "is no `multipleOf`, which is a number"))?,
             "string" => scalar::string(place.schema),
             "array" => return self.array(place, depth),
             "object" => return self.object(place, depth),

@@ -34,12 +34,13 @@ pub fn integer(schema: &Value) -> DataType {
     }
 }
 
-pub fn number(schema: &Value) -> DataType {
-    let step = schema["multipleOf"].as_number().map(|step| Number::new(step.to_string().as_bytes()));
-    match step.map(|step| step.places()) {
-        Some(places @ ..=18) => DataType::Decimal { precision: 38, scale: places as u8 },
+/// The error is a `multipleOf` that is no number.
+pub fn number(schema: &Value) -> Result<DataType, &Value> {
+    let Some(step) = schema.get("multipleOf") else { return Ok(DataType::Float64) };
+    Ok(match Number::new(step.as_number().ok_or(step)?.to_string().as_bytes()).places() {
+        places @ ..=18 => DataType::Decimal { precision: 38, scale: places as u8 },
         _ => DataType::Float64,
-    }
+    })
 }
 
 /// Of a value under `enum` or `const`.

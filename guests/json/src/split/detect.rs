@@ -21,6 +21,8 @@ pub struct Detector {
 enum Stage {
     #[default]
     Start,
+    /// It will be refused, but must not make the lines of one document pass for records.
+    Comment,
     FirstLine(Nesting),
     AfterFirstObject,
     BeforeSecondLine {
@@ -48,6 +50,8 @@ impl Detector {
                         (Scan::Open, false) => return Some(Layout::Documents),
                     }
                 }
+                (Start, b'/' | b'#' | b'`') => (Some(Comment), 1),
+                (Comment, _) => ((byte == b'\n').then_some(Start), 1),
                 (AfterFirstObject, b'\n')
                     if self.first_bytes == 2 && self.empty_objects < MAX_EMPTY_OBJECTS =>
                 {

@@ -5,7 +5,7 @@ use cofferdam_sdk::{Error, Result};
 use cofferdam_spelling::quote::quote;
 
 use super::nesting::{Nesting, Scan};
-use crate::syntax::is_space;
+use crate::syntax::{habit, is_space};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, serde::Deserialize, schemars::JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -137,6 +137,10 @@ impl Framer {
                          records, or `records: lines` if each array is one",
                         self.line
                     )));
+                }
+                (Layout::Array, Passed::Comma, b']') | (.., b'/' | b'#' | b'`') => {
+                    let habit = habit(b",", &[byte]).unwrap_or_default();
+                    return Err(Error::bad_record(format!("line {}: {habit}", self.line)));
                 }
                 (Layout::Array, Passed::Nothing, _) => {
                     return Err(self.damage(&format!("the file starts with {}, not with an array", found())));

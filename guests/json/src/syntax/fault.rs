@@ -63,6 +63,16 @@ pub fn expected(what: &'static str, at: usize) -> Box<Fault> {
     Problem::Expected(what).at(at)
 }
 
+/// Names what people often write, if it is what stands between these two.
+pub fn habit(before: &[u8], rest: &[u8]) -> Option<&'static str> {
+    match (before.trim_ascii_end(), rest.trim_ascii_end()) {
+        ([.., b','], [b']' | b'}', ..]) | (_, b",") => Some("remove the trailing comma"),
+        (_, [b'/' | b'#', ..]) => Some("remove the comment, which JSON does not allow"),
+        (_, [b'`', ..]) => Some("remove the Markdown fence"),
+        _ => None,
+    }
+}
+
 impl Fault {
     #[cold]
     pub fn within(mut self: Box<Self>, field: &str) -> Box<Self> {
@@ -82,6 +92,11 @@ impl Fault {
                 true => ", but the record ends; it may be cut short".to_owned(),
                 false => format!(" at character {character}, {}", quote(rest)),
             };
+            if let (Problem::Expected(_) | Problem::Trailing, Some(habit)) =
+                (&self.problem, habit(before, rest))
+            {
+                reason = format!("{reason}; {habit}");
+            }
         }
         match (line, before.iter().filter(|&&byte| byte == b'\n').count() as u64) {
             (_, 0) => reason,

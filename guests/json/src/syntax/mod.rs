@@ -11,7 +11,7 @@ mod text;
 
 pub use check::{Checker, MAX_NESTING, Rigour, compact};
 pub use digits::{POWERS_OF_TEN, Plain, digits};
-pub use fault::{Fault, Parsed, Problem, expected};
+pub use fault::{Fault, Parsed, Problem, expected, habit};
 pub use keys::Keys;
 pub use number::{Number, not_finite, skip_number};
 pub use text::{Next, Padded, Text, is_space};

@@ -83,7 +83,10 @@ fn an_array_cut_anywhere_fails_before_any_row() {
 fn damage_between_records_fails_the_file_at_its_line() {
     for (text, said) in [
         ("[{},\n{}\n{}]", "line 3: expected `,` or `]`"),
-        ("[{},\n]", "line 2: expected a value"),
+        ("[{},\n]", "line 2: remove the trailing comma"),
+        ("[{},\n,{}]", "line 2: expected a value"),
+        ("// rows\n[\n{}\n]", "line 1: remove the comment"),
+        ("```json\n{\n\"a\": [\n{}\n]}\n```", "line 1: remove the Markdown fence"),
         ("[{}]\n\nx", "line 3: \"x\" follows the end"),
         ("[1]\n[2]\n", "line 2: another array follows"),
         ("[\n{\"a\":\"b},\n{}]", "line 2: a string is not closed"),

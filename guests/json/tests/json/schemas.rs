@@ -98,6 +98,7 @@ fn a_schemas_fault_names_its_file_and_line() {
     for (property, said) in [
         (r#"{"type": "long"}"#, "s.json, line 2: \"long\" is not a type"),
         (r##"{"$ref": "#/$defs/x"}"##, "s.json, line 2: \"#/$defs/x\" refers to nothing"),
+        (r#"{"type": "number", "multipleOf": "0.1"}"#, "s.json, line 2: \"0.1\" is no `multipleOf`"),
         (r#""string""#, "s.json, line 2: \"string\" is no schema"),
         (r#"{}, "a": {}"#, "s.json: on line 2, the key \"a\" appears twice"),
         (r#"{"type" "string"}"#, "s.json: on line 2, this is not JSON"),
