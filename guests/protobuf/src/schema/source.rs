@@ -3,6 +3,7 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use cofferdam_sdk::OptionFile;
+use cofferdam_spelling::quote::quote;
 use prost::Message;
 use prost_reflect::prost_types::{
     DescriptorProto, EnumDescriptorProto, EnumOptions, FieldDescriptorProto, FieldOptions,
@@ -44,9 +45,19 @@ pub fn parse(name: &str, text: &str) -> Result<FileDescriptorProto, SchemaError>
         Err(error) => Err(match text.lines().position(declares_edition) {
             Some(line) => editions_refused(&format!("{name}:{}", line + 1)),
             // Only this form has the file and the line.
-            None => SchemaError(format!("{error:?}")),
+            None => with_excerpt(format!("{error:?}"), name, text),
         }),
     }
+}
+
+/// Adds the text at the `NAME:LINE:COLUMN` that a message starts with. It may be an invisible character.
+fn with_excerpt(message: String, name: &str, text: &str) -> SchemaError {
+    let excerpt = || {
+        let mut numbers = message.strip_prefix(name)?.split(':').skip(1).map(str::parse::<usize>);
+        let mut next = || numbers.next()?.ok()?.checked_sub(1);
+        text.lines().nth(next()?)?.as_bytes().get(next()?..).filter(|rest| !rest.is_empty())
+    };
+    SchemaError(excerpt().map_or_else(|| message.clone(), |rest| format!("{message}, at {}", quote(rest))))
 }
 
 /// What `protoc --descriptor_set_out` writes. `None` for anything else.

@@ -31,6 +31,7 @@ fn a_schema_reads_the_same_however_it_was_saved() {
 fn an_error_names_the_file_and_the_line() {
     let refused = |text: &str| refusal(&json!({ "schema": file(proto3(text)) }));
     assert_says(&refused("message M {\nint32 a = ;\n}"), "test.proto:3");
+    assert_says(&refused("message\u{a0}M {}"), r#"test.proto:2:8: invalid token, at "\u{a0}M {}""#);
     assert_says(&refused("message M {\n\nNope a = 1;\n}"), "test.proto:4: name 'Nope' is not defined");
     assert_says(&refused("\nimport 'a/b.proto';"), "test.proto:3: the import a/b.proto was not found");
     assert_says(
