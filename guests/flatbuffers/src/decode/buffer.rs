@@ -9,7 +9,7 @@ use crate::{VTABLE_HEADER, WORD};
 pub struct Buffer<'a> {
     /// With the size prefix, if there is one.
     bytes: &'a [u8],
-    /// The end of the last byte that was read.
+    /// How far the values and tables that were read extend.
     reach: Cell<usize>,
 }
 
@@ -101,6 +101,8 @@ impl<'a> Buffer<'a> {
         if back == 0 || size < VTABLE_HEADER || table_size < WORD || !is_aligned {
             return Err(invalid().into());
         }
+        // Fields that the schema lacks are not read, and an offset among them would pass for a root's.
+        self.reach.set(self.reach.get().max(start + table_size));
         Ok(Table { start, slots: self.slice(vtable, size)?[VTABLE_HEADER..].as_chunks().0 })
     }
 

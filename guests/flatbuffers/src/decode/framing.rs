@@ -46,14 +46,14 @@ pub fn root_pointer(
     }
 }
 
+/// For a buffer that has no size prefix to say where it ends.
+///
 /// A builder may leave behind data that nothing points to, so bytes after `reach` are no fault. But if they
 /// start as a buffer does, they are records that would be lost.
 pub fn check_end(bytes: &[u8], reach: usize) -> Result<()> {
     let mut words = (reach.next_multiple_of(WORD)..bytes.len()).step_by(WORD);
     let Some(start) = words.find(|&at| !bytes[at..].starts_with(&[0; WORD])) else { return Ok(()) };
-    let rest = &bytes[start..];
-    let pointer = if rest.first_chunk().is_some_and(has_size_prefix) { WORD } else { 0 };
-    match Buffer::new(rest).table(pointer) {
+    match Buffer::new(&bytes[start..]).table(0) {
         Ok(_) => Err(Fault::SecondBuffer(start).into()),
         Err(_) => Ok(()),
     }

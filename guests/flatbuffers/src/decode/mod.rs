@@ -163,7 +163,9 @@ impl FlatBuffersDecoder {
         let mut reader = Reader::new(&self.definition.types, bytes, &mut self.unknown_fields, allowance);
         let root = reader.table(self.definition.root_table(), pointer)?;
         push_members(fillers, &mut reader, root, &mut rows.columns)?;
-        framing::check_end(bytes, reader.buffer.reach())?;
+        if pointer == 0 {
+            framing::check_end(bytes, reader.buffer.reach())?;
+        }
         rows.len += 1;
         Ok(())
     }

@@ -147,6 +147,18 @@ proptest! {
     }
 
     #[test]
+    fn an_older_schema_reads_the_fields_that_it_knows(node in node(2), size_prefixed: bool) {
+        let older = "table Node { count: ulong = 7; } root_type Node;";
+        let row = read(older, json!({ "unknown_fields": "ignore" }), &node.buffer(size_prefixed));
+        prop_assert_eq!(row, Ok(json!({ "count": node.count })));
+    }
+
+    #[test]
+    fn joined_buffers_are_noticed(first in node(2), second in node(1)) {
+        assert_fails(read(SCHEMA, json!({}), &[first.buffer(false), second.buffer(false)].concat()), "another buffer");
+    }
+
+    #[test]
     fn damage_never_reaches_a_neighbour(node in node(2), damage in vec((any::<Index>(), any::<u8>()), 1..5)) {
         let (sound, mut damaged) = (node.buffer(false), node.buffer(false));
         damage.iter().for_each(|(index, byte)| *index.get_mut(&mut damaged) = *byte);
