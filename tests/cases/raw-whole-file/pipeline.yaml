@@ -1,0 +1,7 @@
+source:
+  file: { path: input.bin }
+decode:
+  raw: {}
+sinks:
+  out:
+    stdout: {}

@@ -1,0 +1,7 @@
+source:
+  file: { path: input.txt }
+decode:
+  text: { column: line }
+sinks:
+  out:
+    stdout: {}
