@@ -8,7 +8,7 @@ use cofferdam_spelling::quote::quote;
 use crate::detect::STRETCH_BYTES;
 use crate::syntax::Tile;
 use crate::value::number::Mark;
-use crate::value::quick::{self, Cell, FLOAT_DIGITS};
+use crate::value::quick::{self, Cell};
 use crate::value::{CellRules, Content, Misfit, Parser};
 
 /// Text is copied in pieces of this size, and the excess dropped: a call to `memcpy` costs more.
@@ -79,15 +79,14 @@ impl Filling<'_> {
         let mark = spelling.mark.likeliest();
         // Three digits after a mark that is not known may be thousands.
         let doubtful_scale = if spelling.mark == Mark::Unknown { 3 } else { usize::MAX };
-        let max_digits = if spelling.is_guessed { FLOAT_DIGITS } else { usize::MAX };
         let mut run = Run { filling: self, reader, cell, out };
         macro_rules! numbers {
-            ($plain:ident => $value:expr) => {
+            ($cell:ident, $plain:ident => $value:expr) => {
                 run.each(
                     #[inline(always)]
-                    |cell, column| {
+                    |$cell, column| {
                         let $plain =
-                            quick::number(cell, mark).filter(|plain| plain.scale != doubtful_scale)?;
+                            quick::number($cell, mark).filter(|plain| plain.scale != doubtful_scale)?;
                         $value.map(|value| column.push(value))
                     },
                 )
@@ -103,12 +102,13 @@ impl Filling<'_> {
             DataType::Uint16 => run.integers::<u16>(),
             DataType::Uint32 => run.integers::<u32>(),
             DataType::Uint64 => run.integers::<u64>(),
-            DataType::Float32 => numbers!(plain => plain.float32()),
-            DataType::Float64 => {
-                numbers!(plain => plain.float64().filter(|_| plain.whole_digits + plain.scale <= max_digits));
+            DataType::Float32 => numbers!(cell, plain => plain.float32()),
+            DataType::Float64 if spelling.is_guessed => {
+                numbers!(cell, plain => plain.float64().filter(|_| plain.surely_survives_float(cell)));
             }
+            DataType::Float64 => numbers!(cell, plain => plain.float64()),
             DataType::Decimal { precision: precision @ ..=38, scale } => {
-                numbers!(plain => plain.decimal(precision, scale));
+                numbers!(cell, plain => plain.decimal(precision, scale));
             }
             DataType::Boolean => {
                 run.each(|cell, column| quick::boolean(cell).map(|value| column.push_bool(value)))

@@ -134,7 +134,7 @@ fn refine(text: &Text, mut dialect: Dialect, settings: &Settings) -> Dialect {
     {
         let escaped = Dialect { escape: Some(b'\\'), ..dialect };
         let (usual, other) = (Trouble::under(text, dialect), Trouble::under(text, escaped));
-        if usual.is_cured_by(&other) && other.rows >= usual.rows {
+        if usual.is_cured_by(&other) && (usual.has_strays || other.rows >= usual.rows) {
             dialect = escaped;
         }
     }

@@ -9,7 +9,7 @@ use crate::decode::Settings;
 use crate::detect::Slot;
 use crate::syntax::{Row, Tile};
 use crate::value::quick::{self, Cell};
-use crate::value::{CellRules, Content, true_or_false};
+use crate::value::{CellRules, Content, looks_typed, true_or_false};
 
 /// After this many values of no type, a column is plainly text, and is not looked at again.
 const MAX_WORDS: u64 = 16;
@@ -33,6 +33,8 @@ pub struct Evidence {
     /// Values of no type, and the first of them.
     pub words: u64,
     pub first_word: Option<Witness>,
+    /// The first of them, if it is a number with a currency or percent sign.
+    pub amount: Option<Witness>,
     /// Whether `date_pattern` has read every value.
     pub fits_pattern: bool,
     has_values: bool,
@@ -87,14 +89,7 @@ impl Evidence {
                 rows,
                 place,
                 #[inline(always)]
-                |cell| {
-                    let plain = if let Some(mark) = mark {
-                        quick::number(cell, mark)
-                    } else {
-                        quick::whole_number(cell)
-                    };
-                    self.numbers.note_plain(plain?)
-                },
+                |cell| self.numbers.note_plain(cell, mark),
             )
         } else if self.moments.count > 0 {
             run(
@@ -129,12 +124,21 @@ impl Evidence {
             Seen::Other if true_or_false(text).is_some() => self.booleans += 1,
             Seen::Other if self.moments.note(text, line, settings).is_some() => {}
             Seen::Other => {
+                if self.words == 0 && is_amount(text) {
+                    self.amount = Some(Witness::new(line, text));
+                }
                 self.words += 1;
                 self.first_word.get_or_insert_with(|| Witness::new(line, text));
                 self.is_closed |= self.words > MAX_WORDS && !self.is_declared;
             }
         }
     }
+}
+
+fn is_amount(text: &[u8]) -> bool {
+    const SIGNS: [char; 6] = ['$', '€', '£', '¥', '₹', '%'];
+    str::from_utf8(text)
+        .is_ok_and(|text| text.contains(SIGNS) && looks_typed(text.replace(SIGNS, "").trim().as_bytes()))
 }
 
 #[inline(never)]

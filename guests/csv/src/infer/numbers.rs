@@ -5,7 +5,7 @@ use cofferdam_sdk::DataType;
 use super::Witness;
 use crate::decode::Settings;
 use crate::value::number::{self, Mark, Number};
-use crate::value::quick::{FLOAT_DIGITS, Plain};
+use crate::value::quick::{self, Cell, FLOAT_DIGITS};
 
 pub enum Seen {
     Number,
@@ -68,10 +68,16 @@ impl Numbers {
 
     /// `None` if it needs a closer look.
     #[inline(always)]
-    pub fn note_plain(&mut self, plain: Plain) -> Option<()> {
+    pub fn note_plain(&mut self, cell: Cell, mark: Option<u8>) -> Option<()> {
+        let plain =
+            if let Some(mark) = mark { quick::number(cell, mark) } else { quick::whole_number(cell) }?;
         if plain.whole_digits + plain.scale > FLOAT_DIGITS {
-            plain.integer().filter(|_| plain.scale == 0)?;
-            self.has_long_integers = true;
+            if plain.scale == 0 {
+                plain.integer()?;
+                self.has_long_integers = true;
+            } else if !self.ranges[usize::from(mark == Some(b','))].exceeds_float {
+                plain.surely_survives_float(cell).then_some(())?;
+            }
         }
         self.plain = (self.plain.0.max(plain.whole_digits), self.plain.1.max(plain.scale));
         self.count += 1;

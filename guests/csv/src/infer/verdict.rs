@@ -68,6 +68,10 @@ impl<'a> Judge<'a> {
     fn data_type(&mut self, name: &str, evidence: &Evidence, mark: Mark) -> Result<Option<DataType>> {
         let Evidence { numbers, moments, booleans, words, .. } = evidence;
         let kinds = [numbers.count + numbers.words, moments.count, *booleans];
+        if let Some(amount) = &evidence.amount {
+            self.warn(name, amount, "has a currency or percent sign, which a number would lose");
+            return Ok(None);
+        }
         if evidence.is_closed || kinds.iter().filter(|&&count| count > 0).count() != 1 {
             return Ok(None);
         }

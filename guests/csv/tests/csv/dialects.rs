@@ -53,6 +53,7 @@ fn quotes_and_escapes() {
     assert_eq!(text(json!({}), "5\" nail"), "5\" nail");
     assert_eq!(text(json!({}), r#""C:\dir\""#), "C:\\dir\\");
     assert_eq!(text(json!({}), r#""say \"hi\", \\ ok""#), "say \"hi\", \\ ok");
+    assert_eq!(text(json!({}), "\"a\\\"b\nc\""), "a\"b\nc");
     assert_eq!(text(json!({}), "'Lee, Jo'"), "Lee, Jo");
     assert_eq!(text(json!({}), "'tis'"), "'tis'");
     assert_eq!(text(json!({}), " padded "), " padded ");

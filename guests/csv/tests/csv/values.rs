@@ -13,6 +13,8 @@ fn types_are_inferred_without_changing_a_value() {
         (&["1", "12345678901234567890"], "decimal(38,0) 1 12345678901234567890"),
         (&["1.5", "2", "1.25E+02", "NaN", "-inf"], r#"float64 1.5 2.0 125.0 "NaN" "-Infinity""#),
         (&["0.30000000000000004", "1e-05"], "float64 0.30000000000000004 0.00001"),
+        (&["0.5", "0.30000000000000004"], "float64 0.5 0.30000000000000004"),
+        (&["0,5", "0,30000000000000003"], "decimal(38,17) 0.50000000000000000 0.30000000000000003"),
         (&["0.5", "9007199254740993"], "decimal(38,1) 0.5 9007199254740993.0"),
         (&["0.1234567890123456789", "1.5e-1"], "decimal(38,19) 0.1234567890123456789 0.1500000000000000000"),
         (&["1,5", "1.234", "(2,5)", "3,5-", "−4"], "float64 1.5 1234.0 -2.5 -3.5 -4.0"),
@@ -61,6 +63,8 @@ fn codes_stay_text() {
 fn a_stray_word_makes_text_and_a_warning() {
     assert_eq!(column(json!({}), &["1", "n/a", "2"]), r#"text "1" "n/a" "2""#);
     says(&logged(), &["\"n/a\" on line 3", "null_values"]);
+    assert_eq!(column(json!({}), &["12,5 €", "3 €"]), r#"text "12,5 €" "3 €""#);
+    says(&logged(), &["line 2", "currency"]);
     let options = json!({ "null_values": ["n/a", "-999"] });
     assert_eq!(column(options.clone(), &["1", "n/a", "-999"]), "int64 1 null null");
     assert_eq!(column(options, &["x", "n/a", "\"n/a\""]), r#"text "x" null "n/a""#);
