@@ -5,7 +5,7 @@ use bytes::Bytes;
 use cofferdam_sdk::host::{self, Codec};
 use cofferdam_sdk::{Error, Result};
 use parquet::basic::Compression;
-use parquet::column::page::{CompressedPage, Page, PageMetadata, PageReader, PageWriteSpec, PageWriter};
+use parquet::column::page::{CompressedPage, Page, PageWriteSpec, PageWriter};
 use parquet::errors::Result as ParquetResult;
 
 use crate::carried;
@@ -51,32 +51,24 @@ impl<W: PageWriter> PageWriter for Packing<W> {
     }
 }
 
-pub struct Unpacking<R> {
-    pub pages: R,
-    pub compression: Compression,
-}
-
-impl<R> Unpacking<R> {
-    fn unpack(&self, mut page: Page) -> Result<Page> {
-        let Some(codec) = host_codec(self.compression)? else { return Ok(page) };
-        let plain_bytes = match page {
-            Page::DataPageV2 { is_compressed: false, .. } => return Ok(page),
-            Page::DataPageV2 { def_levels_byte_len, rep_levels_byte_len, .. } => {
-                def_levels_byte_len.saturating_add(rep_levels_byte_len) as usize
-            }
-            _ => 0,
-        };
-        let buffer = buffer(&mut page);
-        let Some((levels, packed)) =
-            buffer.split_at_checked(plain_bytes).filter(|(_, rest)| !rest.is_empty())
-        else {
-            return Ok(page);
-        };
-        let framed = (self.compression == Compression::LZ4).then(|| unpack_hadoop_frames(packed)).flatten();
-        let values = framed.map_or_else(|| host::decompress(codec, packed), Ok)?;
-        *buffer = if levels.is_empty() { values } else { [levels, &values].concat() }.into();
-        Ok(page)
-    }
+pub fn unpack(mut page: Page, compression: Compression) -> Result<Page> {
+    let Some(codec) = host_codec(compression)? else { return Ok(page) };
+    let plain_bytes = match page {
+        Page::DataPageV2 { is_compressed: false, .. } => return Ok(page),
+        Page::DataPageV2 { def_levels_byte_len, rep_levels_byte_len, .. } => {
+            def_levels_byte_len.saturating_add(rep_levels_byte_len) as usize
+        }
+        _ => 0,
+    };
+    let buffer = buffer(&mut page);
+    let Some((levels, packed)) = buffer.split_at_checked(plain_bytes).filter(|(_, rest)| !rest.is_empty())
+    else {
+        return Ok(page);
+    };
+    let framed = (compression == Compression::LZ4).then(|| unpack_hadoop_frames(packed)).flatten();
+    let values = framed.map_or_else(|| host::decompress(codec, packed), Ok)?;
+    *buffer = if levels.is_empty() { values } else { [levels, &values].concat() }.into();
+    Ok(page)
 }
 
 /// Under the codec `LZ4`, most writers put two sizes before each block, and some do not.
@@ -91,43 +83,4 @@ fn unpack_hadoop_frames(mut packed: &[u8]) -> Option<Vec<u8>> {
         plain.extend((block.len() == u32::from_be_bytes(*plain_size) as usize).then_some(block)?);
     }
     Some(plain)
-}
-
-impl<R: PageReader> Unpacking<R> {
-    /// Arrow's C++ writer can leave a data page empty, and the crate would take that for the column's end.
-    fn skip_empty_pages(&mut self) -> ParquetResult<()> {
-        while self.pages.peek_next_page()?.is_some_and(|page| !page.is_dict && page.num_levels == Some(0)) {
-            self.pages.skip_next_page()?;
-        }
-        Ok(())
-    }
-}
-
-impl<R: PageReader> Iterator for Unpacking<R> {
-    type Item = ParquetResult<Page>;
-
-    fn next(&mut self) -> Option<Self::Item> {
-        self.get_next_page().transpose()
-    }
-}
-
-impl<R: PageReader> PageReader for Unpacking<R> {
-    fn get_next_page(&mut self) -> ParquetResult<Option<Page>> {
-        self.skip_empty_pages()?;
-        self.pages.get_next_page()?.map(|page| self.unpack(page).map_err(carried)).transpose()
-    }
-
-    fn peek_next_page(&mut self) -> ParquetResult<Option<PageMetadata>> {
-        self.skip_empty_pages()?;
-        self.pages.peek_next_page()
-    }
-
-    fn skip_next_page(&mut self) -> ParquetResult<()> {
-        self.pages.skip_next_page()
-    }
-
-    fn at_record_boundary(&mut self) -> ParquetResult<bool> {
-        self.skip_empty_pages()?;
-        self.pages.at_record_boundary()
-    }
 }

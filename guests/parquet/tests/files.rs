@@ -1,11 +1,12 @@
-//! What no writer in the black-box tests makes: older forms of lists, and times in seconds.
+//! What no writer in the black-box tests makes: older forms of lists, times in seconds, and damage.
 
 use std::sync::Arc;
 
 use cofferdam_parquet::{ParquetDecoder, ParquetEncoder};
 use cofferdam_sdk::text::write_json_row;
 use cofferdam_sdk::{
-    DataType, Decoder, Encoder, Field, Payload, Result, Rows, Schema, Target, TimeUnit, host, parse_options,
+    DataType, Decoder, Encoder, Error, Field, Payload, Result, Rows, Schema, Target, TimeUnit, host,
+    parse_options,
 };
 use parquet::data_type::Int32Type;
 use parquet::file::writer::SerializedFileWriter;
@@ -15,7 +16,8 @@ struct Holding(Vec<u8>);
 
 impl host::Host for Holding {
     fn read_input(&self, offset: u64, length: u32) -> Result<Vec<u8>> {
-        Ok(self.0[offset as usize..][..length as usize].to_vec())
+        let bytes = self.0.get(offset as usize..).and_then(|rest| rest.get(..length as usize));
+        bytes.map(<[u8]>::to_vec).ok_or_else(|| Error::bad_record("past the end"))
     }
 }
 
@@ -74,4 +76,32 @@ fn seconds_become_milliseconds_or_a_reject() {
     let footer = encoder.file_footer(&mut plan, &[group.summary], &[]).unwrap();
     let file = [header, group.block.bytes, footer.bytes].concat();
     assert_eq!(printed(file), r#"{"at":"1970-01-01T00:01:01.000Z","time":"23:59:59.000"}"#);
+}
+
+#[test]
+fn a_damaged_byte_anywhere_gives_rows_or_an_error() {
+    let read = |file: Vec<u8>| -> Result<u64> {
+        let size = file.len() as u64;
+        host::install(Holding(file));
+        let mut reader = ParquetDecoder::open(parse_options("{}")?)?.open_file(size, 1, 1 << 20)?;
+        let mut records = 1;
+        while records < reader.records() {
+            let piece = reader.read_piece()?;
+            piece.outcome.check(piece.records as usize).unwrap();
+            records += u64::from(piece.records);
+        }
+        Ok(records)
+    };
+    for (name, records) in [("dictionaries", 5), ("deltas", 5), ("nested", 4)] {
+        let file = std::fs::read(format!("../../tests/fuzz/samples/{name}.parquet")).unwrap();
+        assert_eq!(read(file.clone()).unwrap(), records);
+        for (at, change) in
+            (0..file.len()).flat_map(|at| [1, 2, 6, 0x10, 0x7f, 0x80].map(|change| (at, change)))
+        {
+            let mut damaged = file.clone();
+            damaged[at] ^= change;
+            let refusal = read(damaged).err();
+            assert!(matches!(refusal, None | Some(Error::BadRecord(_) | Error::Fatal(_))), "{refusal:?}");
+        }
+    }
 }

@@ -3,8 +3,9 @@
 
 use std::{env, fs};
 
+use cofferdam_sdk::host::{self, Codec, Host, Level};
 use cofferdam_sdk::testing::{self, Arrival};
-use cofferdam_sdk::{Decoder, OptionFile};
+use cofferdam_sdk::{Decoder, Error, OptionFile, Result};
 pub use libfuzzer_sys;
 use serde_json::Value;
 
@@ -55,6 +56,44 @@ pub fn write_seeds(samples: &[Sample]) {
     }
 }
 
+/// It is quiet, and its codecs leave data as it is, so that the fuzzer reaches what lies behind them.
+struct Plain(Vec<u8>);
+
+impl Host for Plain {
+    fn log(&self, _: Level, _: &str) {}
+
+    fn decompress(&self, _: Codec, data: &[u8]) -> Result<Vec<u8>> {
+        Ok(data.to_vec())
+    }
+
+    fn crc32(&self, _: &[u8]) -> Result<u32> {
+        Ok(0)
+    }
+
+    fn read_input(&self, offset: u64, length: u32) -> Result<Vec<u8>> {
+        let bytes = self.0.get(offset as usize..).and_then(|rest| rest.get(..length as usize));
+        bytes.map(<[u8]>::to_vec).ok_or_else(|| Error::BadRecord("past the end".into()))
+    }
+}
+
+/// A few bytes can hold any number of equal rows, so only the first pieces are read.
+fn read_indexed(decoder: &impl Decoder, size: usize, first: u64, piece_bytes: usize) -> Result<()> {
+    let mut file = decoder.open_file(size as u64, first, piece_bytes)?;
+    let mut left = file.records().saturating_sub(first);
+    for _ in 0..20 {
+        if left > 0 {
+            let piece = file.read_piece()?;
+            assert!(
+                (1..=left).contains(&piece.records.into()),
+                "a piece has some of the records that are left"
+            );
+            piece.outcome.check(piece.records as usize).expect("the outcome must be sound");
+            left -= u64::from(piece.records);
+        }
+    }
+    Ok(())
+}
+
 pub fn exercise<D: Decoder>(samples: &[Sample], input: &[u8]) {
     let &[sample, used, sizes, ref data @ ..] = input else { return };
     let (sample, used) =
@@ -65,7 +104,11 @@ pub fn exercise<D: Decoder>(samples: &[Sample], input: &[u8]) {
         chunk_bytes: usize::from(sizes >> 4) * 16 + 1,
         is_pipe: matches!(used, Use::Pipe),
     };
+    host::install(Plain(data.to_vec()));
     match (used, &sample.schema) {
+        (Use::File | Use::Pipe, _) if D::describe().indexed => {
+            _ = read_indexed(&open(), data.len(), (sizes & 3).into(), small.chunk_bytes * 16);
+        }
         (Use::Schema, Some((option, file))) => {
             let mut options = sample.options.clone();
             options[option] = OptionFile::new(&file.path, data).to_value();

@@ -7,6 +7,7 @@ use cofferdam_sdk::host;
 use parquet::errors::Result as ParquetResult;
 use parquet::file::reader::{ChunkReader, Length};
 
+use super::thrift;
 use crate::carried;
 
 /// Only the headers of pages are read as a stream.
@@ -26,7 +27,9 @@ impl ChunkReader for Input {
     type T = BufReader<Rest>;
 
     fn get_read(&self, start: u64) -> ParquetResult<Self::T> {
-        Ok(BufReader::with_capacity(HEADER_BYTES, Rest { offset: start.min(self.size), size: self.size }))
+        let header =
+            || BufReader::with_capacity(HEADER_BYTES, Rest { offset: start.min(self.size), size: self.size });
+        thrift::check(header()).map(|()| header())
     }
 
     fn get_bytes(&self, start: u64, length: usize) -> ParquetResult<Bytes> {

@@ -12,21 +12,33 @@ use super::{damaged, inconsistent};
 /// Why a value cannot be held.
 type Pushed = Result<(), &'static str>;
 
+const SKIPPED_AT_ONCE: usize = 256;
 const JULIAN_DAY_OF_1970: i128 = 2_440_588;
 const NANOS_PER_SECOND: i128 = 1_000_000_000;
 
+/// By reading them: the crate cannot skip within some pages that other writers make.
 pub fn skip(reader: &mut ColumnReader, rows: usize) -> ParquetResult<()> {
-    let skipped = match reader {
-        ColumnReader::BoolColumnReader(reader) => reader.skip_records(rows),
-        ColumnReader::Int32ColumnReader(reader) => reader.skip_records(rows),
-        ColumnReader::Int64ColumnReader(reader) => reader.skip_records(rows),
-        ColumnReader::Int96ColumnReader(reader) => reader.skip_records(rows),
-        ColumnReader::FloatColumnReader(reader) => reader.skip_records(rows),
-        ColumnReader::DoubleColumnReader(reader) => reader.skip_records(rows),
-        ColumnReader::ByteArrayColumnReader(reader) => reader.skip_records(rows),
-        ColumnReader::FixedLenByteArrayColumnReader(reader) => reader.skip_records(rows),
-    }?;
-    if skipped == rows { Ok(()) } else { Err(ParquetError::EOF("a column ends before its row group".into())) }
+    fn discard<T: Physical>(reader: &mut ColumnReaderImpl<T>, mut rows: usize) -> ParquetResult<()> {
+        while rows > 0 {
+            let (mut levels, mut values) = (Levels::default(), Vec::new());
+            let (definition, repetition) = (Some(&mut levels.definition), Some(&mut levels.repetition));
+            match reader.read_records(rows.min(SKIPPED_AT_ONCE), definition, repetition, &mut values)?.0 {
+                0 => return Err(ParquetError::EOF("a column ends before its row group".into())),
+                read => rows = rows.saturating_sub(read),
+            }
+        }
+        Ok(())
+    }
+    match reader {
+        ColumnReader::BoolColumnReader(reader) => discard(reader, rows),
+        ColumnReader::Int32ColumnReader(reader) => discard(reader, rows),
+        ColumnReader::Int64ColumnReader(reader) => discard(reader, rows),
+        ColumnReader::Int96ColumnReader(reader) => discard(reader, rows),
+        ColumnReader::FloatColumnReader(reader) => discard(reader, rows),
+        ColumnReader::DoubleColumnReader(reader) => discard(reader, rows),
+        ColumnReader::ByteArrayColumnReader(reader) => discard(reader, rows),
+        ColumnReader::FixedLenByteArrayColumnReader(reader) => discard(reader, rows),
+    }
 }
 
 pub fn read(node: &Node, reader: &mut ColumnReader, rows: usize) -> Result<Assembled> {

@@ -3,7 +3,10 @@
 mod assemble;
 mod input;
 mod leaf;
+mod pages;
 mod schema;
+mod soundness;
+mod thrift;
 
 use std::sync::Arc;
 
@@ -15,12 +18,14 @@ pub(crate) use leaf::big_endian;
 use parquet::basic::Compression;
 use parquet::column::reader::{ColumnReader, get_column_reader};
 use parquet::errors::{ParquetError, Result as ParquetResult};
-use parquet::file::metadata::{ParquetMetaData, ParquetMetaDataReader};
+use parquet::file::metadata::{
+    ParquetMetaData, ParquetMetaDataOptions, ParquetMetaDataReader, ParquetStatisticsPolicy,
+};
 use parquet::file::serialized_reader::SerializedPageReader;
 
 use self::input::Input;
+use self::pages::Pages;
 use self::schema::Node;
-use crate::codec::Unpacking;
 use crate::{MAGIC, SUMMARY, recovered};
 
 /// A dictionary lets a few bytes stand for any amount of rows, so their size is learnt from the first.
@@ -63,7 +68,7 @@ impl Decoder for ParquetDecoder {
     fn open_file(&self, size: u64, first: u64, piece_bytes: usize) -> Result<Box<dyn IndexedFile>> {
         check_ends(size)?;
         let input = Arc::new(Input { size });
-        let metadata = ParquetMetaDataReader::new().parse_and_finish(&*input).map_err(damaged)?;
+        let metadata = read_footer(size)?;
         let nodes = schema::read(metadata.file_metadata().schema(), self.int96)?;
         let schema = Schema::new(nodes.iter().map(|node| node.field.clone()).collect());
         schema.check().map_err(|why| Error::fatal(format!("the file's schema cannot be used: {why}")))?;
@@ -101,6 +106,21 @@ fn check_ends(size: u64) -> Result<()> {
     Err(Error::bad_record(fault))
 }
 
+fn read_footer(size: u64) -> Result<ParquetMetaData> {
+    let end = size.checked_sub(8).ok_or_else(|| inconsistent("it is too short to have a footer"))?;
+    let length = host::read_input(end, 4)?.try_into().map_or(0, u32::from_le_bytes);
+    let start =
+        end.checked_sub(length.into()).ok_or_else(|| inconsistent("its footer is longer than it is"))?;
+    let footer = host::read_input(start, length)?;
+    thrift::check(&footer[..]).map_err(damaged)?;
+    // Nothing here uses statistics, and the crate panics on some.
+    let options = ParquetMetaDataOptions::new()
+        .with_column_stats_policy(ParquetStatisticsPolicy::SkipAll)
+        .with_encoding_stats_policy(ParquetStatisticsPolicy::SkipAll)
+        .with_size_stats_policy(ParquetStatisticsPolicy::SkipAll);
+    ParquetMetaDataReader::decode_metadata_with_options(&footer, Some(&options)).map_err(damaged)
+}
+
 struct File {
     input: Arc<Input>,
     metadata: ParquetMetaData,
@@ -118,20 +138,17 @@ struct File {
 impl File {
     fn pass_over(&mut self, mut rows: u64) -> ParquetResult<()> {
         while let Some(group) = self.metadata.row_groups().get(self.next_group).filter(|_| rows > 0) {
-            let Some(rest) = rows.checked_sub(group.num_rows() as u64) else {
-                self.open_group()?;
-                self.left_in_group -= rows;
-                return self.columns.iter_mut().try_for_each(|column| leaf::skip(column, rows as usize));
-            };
+            let Some(rest) = rows.checked_sub(group.num_rows() as u64) else { return self.open_group(rows) };
             (rows, self.next_group) = (rest, self.next_group + 1);
         }
         Ok(())
     }
 
-    fn open_group(&mut self) -> ParquetResult<()> {
+    /// Leaves out its rows before `first`.
+    fn open_group(&mut self, first: u64) -> ParquetResult<()> {
         let group = self.metadata.row_groups().get(self.next_group);
         let group = group.ok_or_else(|| ParquetError::EOF("there are no more row groups".into()))?;
-        (self.next_group, self.left_in_group) = (self.next_group + 1, group.num_rows() as u64);
+        (self.next_group, self.left_in_group) = (self.next_group + 1, group.num_rows() as u64 - first);
         self.columns.clear();
         for chunk in group.columns().iter().filter(|_| group.num_rows() > 0) {
             let start = chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset());
@@ -147,8 +164,11 @@ impl File {
             let plain = chunk.clone().into_builder().set_compression(Compression::UNCOMPRESSED).build()?;
             let pages =
                 SerializedPageReader::new(self.input.clone(), &plain, group.num_rows() as usize, None)?;
-            let pages = Unpacking { pages, compression: chunk.compression() };
-            self.columns.push(get_column_reader(chunk.column_descr_ptr(), Box::new(pages)));
+            let mut pages = Pages::new(pages, chunk.compression(), chunk.column_descr_ptr());
+            let within_page = pages.pass_over(first as usize)?;
+            let mut reader = get_column_reader(chunk.column_descr_ptr(), Box::new(pages));
+            leaf::skip(&mut reader, within_page)?;
+            self.columns.push(reader);
         }
         Ok(())
     }
@@ -161,7 +181,7 @@ impl IndexedFile for File {
 
     fn read_piece(&mut self) -> Result<Piece> {
         while self.left_in_group == 0 {
-            self.open_group().map_err(damaged)?;
+            self.open_group(0).map_err(damaged)?;
         }
         let len = self.left_in_group.min(self.piece_rows as u64) as usize;
         self.left_in_group -= len as u64;
