@@ -45,12 +45,21 @@ const FOREIGN_ATTRIBUTES: [(&str, &str); 8] = [
     ("start", "fields follow each other; fill a gap with a field of type null"),
 ];
 
-/// An error names the file, and the field where there is one.
-pub fn read(file: &OptionFile) -> Result<Layout, String> {
+/// One record, or each of a union's. An error names the file, and the field where there is one.
+pub fn read(file: &OptionFile) -> Result<Vec<Layout>, String> {
     let json = without_trailing_commas(&file.text()?);
     serde_json::from_slice(&json)
         .map_err(|error| format!("the layout must be an Avro schema, which is JSON: {error}"))
-        .and_then(|schema| read_record(&schema))
+        .and_then(|schema| match &schema {
+            Value::Array(records) if !records.is_empty() => records
+                .iter()
+                .zip(1..)
+                .map(|(record, number)| {
+                    read_record(record).map_err(|message| format!("record {number}: {message}"))
+                })
+                .collect(),
+            _ => Ok(vec![read_record(&schema)?]),
+        })
         .map_err(|message| format!("{}: {message}", file.path))
 }
 
@@ -115,7 +124,8 @@ fn read_field(name: &str, field: &Object) -> Result<Slot, String> {
         return Err("the `size` of a fixed must equal its `len`".into());
     }
     let doc = declared.objects.iter().find_map(|object| object.get("doc")?.as_str()).map(str::to_owned);
-    Ok(Slot { name: name.to_owned(), doc, kind, nullable: declared.nullable, width })
+    let pattern = declared.text("pattern")?.map(str::to_owned);
+    Ok(Slot { name: name.to_owned(), doc, pattern, kind, nullable: declared.nullable, width })
 }
 
 /// A field's type without its wrapping.

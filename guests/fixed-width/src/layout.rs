@@ -45,6 +45,15 @@ impl Kind {
         matches!(self, Self::Bytes | Self::FixedBytes(_) | Self::Filler)
     }
 
+    /// For an integer or a decimal.
+    pub fn scale(&self) -> Option<u32> {
+        match self {
+            Self::Int | Self::Long => Some(0),
+            Self::Decimal(format) => Some(format.scale.into()),
+            _ => None,
+        }
+    }
+
     fn data_type(&self) -> DataType {
         match self {
             Self::Filler => DataType::Null,
@@ -70,6 +79,8 @@ pub struct Slot {
     pub name: String,
     pub doc: Option<String>,
     pub kind: Kind,
+    /// How a date or time is spelt, if not in a built-in form.
+    pub pattern: Option<String>,
     /// Whether a blank field is null.
     pub nullable: bool,
     pub width: usize,
@@ -113,6 +124,24 @@ impl Layout {
             bounds.push(end as u32);
         }
         Ok(Self { name, slots, bounds })
+    }
+
+    /// With its namespace.
+    pub fn name(&self) -> &str {
+        self.name.as_deref().unwrap_or_default()
+    }
+
+    /// The same layout with filler for all slots but one, so that the others may hold anything.
+    pub fn only(&self, kept: usize) -> Self {
+        let mut layout = self.clone();
+        let others = layout.slots.iter_mut().enumerate().filter(|(index, _)| *index != kept);
+        others.for_each(|(_, slot)| slot.kind = Kind::Filler);
+        layout
+    }
+
+    /// Whether one of its first bytes may be anything.
+    pub fn starts_with_binary(&self) -> bool {
+        self.slots.iter().take(self.slot_at(3) + 1).any(|slot| slot.kind.is_binary())
     }
 
     pub fn slots(&self) -> &[Slot] {

@@ -8,7 +8,7 @@ use crate::cell::{BLOCK, Cell, is_plain};
 use crate::columns::Columns;
 use crate::framing::{END_OF_FILE, Framing};
 use crate::tile::{Rewritten, TILE_ROWS, Tile};
-use crate::{Format, Records, WidthUnit};
+use crate::{Format, Records, WidthUnit, hints};
 use cofferdam_spelling::charset::{Bom, Charset, Invalid};
 use cofferdam_spelling::quote::quote;
 
@@ -100,6 +100,20 @@ impl<'a> RecordReader<'a> {
             self.tile.push_plain(plain);
             self.note_row(index);
         } else if let Err(refusal) = self.read(&record) {
+            self.rejects.push(refusal.into_reject());
+        }
+    }
+
+    /// Reads a record that has neither a byte-order mark nor a line break.
+    pub fn read_bare(&mut self, index: usize, range: Range<usize>, charset: &Charset, may_be_short: bool) {
+        let (onwards, bytes) = (&self.input[range.start..], &self.input[range]);
+        let may_be_plain = charset.extends_ascii() && bytes.len() == self.width;
+        if let Some(plain) = Cell::new(onwards, self.width).filter(|cell| may_be_plain && cell.is_plain()) {
+            self.tile.push_plain(plain);
+            self.note_row(index);
+        } else if let Err(refusal) =
+            self.read(&Record { format: self.format, index, bytes, charset, may_be_short })
+        {
             self.rejects.push(refusal.into_reject());
         }
     }
@@ -206,6 +220,10 @@ impl Record<'_> {
             && units.of(self.bytes).all(|unit| matches!(u8::try_from(unit), Ok(b' ' | b'\t')))
     }
 
+    fn looks_like_ebcdic(&self) -> bool {
+        *self.charset == Charset::Utf8 && hints::looks_like_ebcdic(self.bytes)
+    }
+
     /// Decodes the record, and then finds its fields by counting characters.
     fn cut_chars(&self, Rewritten { text, bounds }: &mut Rewritten) -> Result<(), Refusal> {
         let layout = &self.format.layout;
@@ -288,7 +306,9 @@ impl Record<'_> {
         }
 
         let utf8_chars = str::from_utf8(self.bytes).map(|text| text.chars().count());
-        let advice = if has_inner_break && *records == Records::Lines {
+        let advice = if self.looks_like_ebcdic() {
+            hints::EBCDIC
+        } else if has_inner_break && *records == Records::Lines {
             "it holds a line break; lines must end in LF or CRLF, not in CR alone"
         } else if fits_as_bytes {
             "it has as many bytes as the layout, so try `width_unit: bytes`"
@@ -330,6 +350,7 @@ impl Record<'_> {
         let place = field.map_or_else(|| "past the last field".to_owned(), |_| layout.place(slot, *unit));
         let shown = &onwards[..onwards.len().min(12)];
         let advice = match (unit, self.charset) {
+            _ if self.looks_like_ebcdic() => hints::EBCDIC,
             _ if !self.may_be_short && self.bytes.len() < layout.width() && onwards.len() < 4 => {
                 "the record is cut short, so get the whole input again, and check `encoding`"
             }

@@ -6,7 +6,7 @@ use std::rc::Rc;
 use cofferdam_sdk::{Chunk, Error, Result, Splitter};
 
 use crate::framing::{END_OF_FILE, Framing};
-use crate::{Format, Records};
+use crate::{Format, Records, hints};
 use cofferdam_spelling::charset::{Bom, Charset, Units};
 use cofferdam_spelling::quote::MAX_QUOTED_CHARS;
 
@@ -35,7 +35,7 @@ impl<'a> Context<'a> {
 pub struct FileSplitter {
     format: Rc<Format>,
     chunk_bytes: usize,
-    /// The file's first bytes, until there are enough to tell a byte-order mark.
+    /// The file's first bytes, until there are enough to tell a byte-order mark or a length.
     start: Vec<u8>,
     body: Option<Body>,
 }
@@ -51,10 +51,11 @@ impl Splitter for FileSplitter {
         let body = match &mut self.body {
             Some(body) => body,
             None => {
-                let (first, rest) = bytes.split_at(bytes.len().min(Bom::MAX_BYTES - self.start.len()));
-                self.start.extend_from_slice(first);
-                bytes = rest;
-                if self.start.is_empty() || (self.start.len() < Bom::MAX_BYTES && !last) {
+                while let (false, [first, rest @ ..]) = (hints::is_enough(&self.start), bytes) {
+                    self.start.push(*first);
+                    bytes = rest;
+                }
+                if self.start.is_empty() || !(hints::is_enough(&self.start) || last) {
                     return Ok(Vec::new());
                 }
                 self.body.insert(Body::new(self.format.clone(), self.chunk_bytes, &self.start)?)
@@ -139,6 +140,12 @@ impl Body {
     fn new(format: Rc<Format>, chunk_bytes: usize, start: &[u8]) -> Result<Self> {
         let bom = Bom::at_start_of(start);
         let charset = format.charsets.choose(bom).map_err(Error::bad_record)?;
+        if charset.units() == Units::Bytes
+            && !format.layout.starts_with_binary()
+            && let Some(advice) = hints::length_before_text(start, format.layout.width())
+        {
+            return Err(Error::bad_record(advice));
+        }
         let (bom, start) = start.split_at(bom.map_or(0, Bom::bytes));
         let (layout, chunk_bytes) = (&format.layout, chunk_bytes.min(1 << 28));
         // Lines that lost their padding grow when they are decoded, so their number is limited too.
@@ -285,11 +292,14 @@ impl Body {
     fn endless_line(&self) -> Error {
         let (number, width, unit) = (self.number, self.format.layout.width(), self.format.unit.noun());
         Error::bad_record(match self.format.records {
+            _ if hints::looks_like_ebcdic(&self.head) => {
+                format!("line {number} does not end; {}", hints::EBCDIC)
+            }
             Records::Lines => format!(
                 "line {number} does not end, though the layout has only {width} {unit}s. Lines must end in \
                  LF or CRLF, not in CR alone; for records without line breaks, set `records: fixed`"
             ),
-            Records::Fixed => format!("record {number} does not end; check the layout and `encoding`"),
+            _ => format!("record {number} does not end; check the layout and `encoding`"),
         })
     }
 

@@ -1,9 +1,17 @@
-//! The decoder, driven natively as the host drives it.
+//! The decoder and the encoder, driven natively as the host drives them.
 
+mod cobol_values;
+mod controls;
+mod copybooks;
+mod driver;
+mod encoder;
 mod encodings;
 mod files;
+mod framings;
 mod layouts;
 mod properties;
+mod round_trips;
+mod structures;
 mod values;
 
 use cofferdam_fixed_width::FixedWidth;
