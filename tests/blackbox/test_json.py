@@ -139,7 +139,7 @@ def test_a_pipe_widens_as_its_records_come(cofferdam):
 
 def test_fields_that_are_always_null_or_empty_can_be_stored(cofferdam, tmp_path):
     sinks = {
-        format: {"object_store": {"url": tmp_path / format, "format": format, **more}}
+        f"to_{format}": {"object_store": {"url": tmp_path / format, "format": format, **more}}
         for format, more in [("avro", {}), ("parquet", {}), ("iceberg", {"table": "db.empty"})]
     }
     record = {"id": 1, "none": None, "list": [], "object": {}, "inner": {"none": None}}
