@@ -1,4 +1,4 @@
-"""Measures the "weblog" and "sensors" jobs, and prints Markdown tables."""
+"""Measures the "weblog", "sensors" and "events" jobs, and prints Markdown tables."""
 
 import argparse
 import json
@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from bench import iggy, lake, latency, report, sensors
+from bench import formats, iggy, lake, latency, report, sensors
 from bench.jobs import RUN, SHRED, SHREDDER, Job, first_row_seconds
 from bench.measure import BenchmarkFailed
 from bench.services import running_services
@@ -17,7 +17,7 @@ from harness.weblog import Weblog
 
 WEBLOG_PARTS = ("start", "files", "kafka", "large")
 SENSORS_PARTS = ("sensors", "latency")
-PARTS = (*WEBLOG_PARTS, "parquet", "commits", "partitions", *SENSORS_PARTS, "iggy")
+PARTS = (*WEBLOG_PARTS, "parquet", "commits", "partitions", *SENSORS_PARTS, "iggy", "formats")
 LARGE_FACTOR = 10
 
 
@@ -49,18 +49,11 @@ def parse_options() -> argparse.Namespace:
     return parser.parse_args()
 
 
-def release_binary() -> Path:
-    command = [
-        "cargo",
-        "build",
-        "--release",
-        "--bin",
-        "cofferdam",
-        "--message-format=json-render-diagnostics",
-    ]
+def built(*selection: str) -> Path:
+    command = ["cargo", "build", *selection, "--message-format=json-render-diagnostics"]
     build = subprocess.run(command, cwd=Path(__file__).parents[2], stdout=subprocess.PIPE, text=True)
     if build.returncode != 0:
-        raise BenchmarkFailed("the release build failed")
+        raise BenchmarkFailed(f"`{' '.join(command)}` failed")
     return next(
         Path(file) for line in build.stdout.splitlines() if (file := json.loads(line).get("executable"))
     )
@@ -99,7 +92,7 @@ def load(rows: int) -> Weblog:
 
 
 def run(options: argparse.Namespace) -> None:
-    options.binary = options.binary or release_binary()
+    options.binary = options.binary or built("--release", "--bin", "cofferdam")
     print(report.machine(), flush=True)
     if set(WEBLOG_PARTS) & set(options.parts):
         run_weblog(options)
@@ -121,6 +114,9 @@ def run(options: argparse.Namespace) -> None:
                 print(latency.table(services, options.binary, options.seconds), flush=True)
     if "iggy" in options.parts:
         iggy.run(options.binary, options.repeats)
+    if "formats" in options.parts:
+        peers_binary = built("--profile", "peer", "--package", "cofferdam-peers")
+        print(formats.compare(options.binary, peers_binary, options.rows, options.repeats), flush=True)
 
 
 def run_weblog(options: argparse.Namespace) -> None:
