@@ -83,16 +83,17 @@ fn below_titles(rows: &[SampleRow]) -> Result<usize, &SampleRow> {
             continue;
         }
         let has_values_below = below.iter().any(|row| row.first_typed().is_some());
+        // A last row on its own may as well be a note below the data, with separators in its prose.
+        let is_set_off = header.follows_blank && (index == 1 || !below.is_empty());
         if above.iter().all(|row| is_lone(row) || is_comment(row) && row.count < header.count) {
             let is_padded = header.count > 2 && above.iter().all(|row| row.count == header.count);
-            let is_clear =
-                header.follows_blank || has_values_below || is_padded || above.iter().all(is_comment);
+            let is_clear = is_set_off || has_values_below || is_padded || above.iter().all(is_comment);
             return if is_clear { Ok(index) } else { Err(header) };
         }
         let is_narrow =
             |row: &SampleRow| row.filled * 2 <= header.filled || row.count < header.count && has_values_below;
         if header.follows_blank && above.iter().all(is_narrow) {
-            return Ok(index);
+            return if is_set_off { Ok(index) } else { Err(header) };
         }
         // Names of groups of columns, or a header with gaps.
         if has_values_below && above[index - 1].count == header.count {

@@ -1,6 +1,6 @@
 //! What one column's values have been so far.
 
-use cofferdam_sdk::{Column, DataType};
+use cofferdam_sdk::DataType;
 
 use super::Witness;
 use super::moments::Moments;
@@ -24,7 +24,7 @@ pub struct Cells<'a> {
 
 #[derive(Debug, Default)]
 pub struct Evidence {
-    is_declared: bool,
+    declared: Option<DataType>,
     /// Nothing more is to be learnt from it. If it is inferred, it is text.
     pub is_closed: bool,
     pub numbers: Numbers,
@@ -51,16 +51,24 @@ impl Evidence {
                 || matches!(data_type, Null | Boolean | Text | Json | Bytes | FixedBytes(_) | Uuid | Time(_))
         });
         let fits_pattern = declared.is_none() && settings.date_pattern.is_some();
-        Self { is_declared: declared.is_some(), is_closed, fits_pattern, ..Self::default() }
+        let declared = declared.map(|declared| declared.field.data_type);
+        Self { declared, is_closed, fits_pattern, ..Self::default() }
     }
 
     pub fn is_empty(&self) -> bool {
         !self.has_values
     }
 
-    /// Whether its numbers say anything about how the file writes them.
+    /// Whether its numbers say anything about how the file writes them. Those that it will reject do not.
     pub fn is_numeric(&self) -> bool {
-        !self.is_closed && (self.is_declared || self.words + self.booleans + self.moments.count == 0)
+        use DataType::*;
+        match self.declared {
+            _ if self.is_closed => false,
+            None => self.words + self.booleans + self.moments.count == 0,
+            Some(Float32 | Float64 | Decimal { .. }) => true,
+            Some(Date | Timestamp(_) | LocalTimestamp(_)) => false,
+            Some(_) => !self.numbers.has_fractions(),
+        }
     }
 
     pub fn observe(&mut self, cells: &Cells, place: u32, settings: &Settings) {
@@ -116,11 +124,11 @@ impl Evidence {
         }
         self.has_values = true;
         if let Some(pattern) = settings.date_pattern.as_ref().filter(|_| self.fits_pattern) {
-            self.fits_pattern = pattern.scalar.push(text, &mut Column::default()).is_ok();
+            self.fits_pattern = pattern.recognises(text);
         }
         match self.numbers.note(text, line, settings, spelt) {
             Seen::Number => {}
-            Seen::Code => self.is_closed |= !self.is_declared,
+            Seen::Code => self.is_closed |= self.declared.is_none(),
             Seen::Other if true_or_false(text).is_some() => self.booleans += 1,
             Seen::Other if self.moments.note(text, line, settings).is_some() => {}
             Seen::Other => {
@@ -129,7 +137,7 @@ impl Evidence {
                 }
                 self.words += 1;
                 self.first_word.get_or_insert_with(|| Witness::new(line, text));
-                self.is_closed |= self.words > MAX_WORDS && !self.is_declared;
+                self.is_closed |= self.words > MAX_WORDS && self.declared.is_none();
             }
         }
     }

@@ -66,6 +66,11 @@ impl Numbers {
         }
     }
 
+    /// Under the mark that they have shown.
+    pub fn has_fractions(&self) -> bool {
+        self.ranges[usize::from(self.shown_mark() == Some(b','))].is_fractional || self.plain.1 > 0
+    }
+
     /// `None` if it needs a closer look.
     #[inline(always)]
     pub fn note_plain(&mut self, cell: Cell, mark: Option<u8>) -> Option<()> {

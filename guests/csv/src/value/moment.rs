@@ -1,6 +1,6 @@
 //! Dates and times as people and spreadsheets write them: `25/03/2024 2:05 PM`, `25-Mar-2024`, `2024/3/25`.
 
-use cofferdam_sdk::{DataType, TimeUnit};
+use cofferdam_sdk::{Column, DataType, TimeUnit};
 use cofferdam_spelling::temporal::{SECONDS_IN_DAY, days_since_1970};
 use cofferdam_spelling::{Fault, Scalar};
 use serde::{Deserialize, Serialize};
@@ -33,9 +33,12 @@ pub struct DatePattern {
     pub text: String,
     /// Of a column that is inferred from it.
     pub data_type: DataType,
-    pub scalar: Scalar,
+    scalar: Scalar,
     pub order: Option<Order>,
+    /// It ends its date with a year of two digits, so other dates may.
     pub has_short_year: bool,
+    /// How long its values are if they are all digits. Seconds since 1970 have no telling length.
+    digits: Option<usize>,
 }
 
 impl DatePattern {
@@ -47,14 +50,28 @@ impl DatePattern {
             all if all.contains(['H', 'I', 'T', 'R', 'k', 'l']) => DataType::LocalTimestamp(TimeUnit::Micro),
             _ => DataType::Date,
         };
-        let order = match directives.chars().find(|letter| "demDYyF".contains(*letter)) {
+        let order = match directives.chars().find(|letter| "demDbBhYyF".contains(*letter)) {
             Some('d' | 'e') => Some(Order::DayFirst),
-            Some('m' | 'D') => Some(Order::MonthFirst),
+            Some('m' | 'D' | 'b' | 'B' | 'h') => Some(Order::MonthFirst),
             _ => None,
         };
-        let (scalar, has_short_year) =
-            (Scalar::new(data_type, b'.', Some(text))?, directives.contains(['y', 'D']));
-        Ok(Self { text: text.to_owned(), data_type, scalar, order, has_short_year })
+        let scalar = Scalar::new(data_type, b'.', Some(text))?;
+        let has_short_year = order.is_some() && directives.contains(['y', 'D']);
+        let width = |letter| match letter {
+            's' => None,
+            'Y' => Some(4),
+            'j' => Some(3),
+            _ => Some(2),
+        };
+        let digits = directives.chars().map(width).sum();
+        Ok(Self { text: text.to_owned(), data_type, scalar, order, has_short_year, digits })
+    }
+
+    /// Whether the value speaks for the pattern's type. `%Y%m%d` also reads the id `1000111`, and `%s` any integer.
+    pub fn recognises(&self, text: &[u8]) -> bool {
+        let is_integer = text.strip_prefix(b"-").unwrap_or(text).iter().all(u8::is_ascii_digit);
+        (!is_integer || self.digits == Some(text.len()))
+            && self.scalar.push(text, &mut Column::default()).is_ok()
     }
 }
 

@@ -21,6 +21,15 @@ fn titles_are_left_out_with_a_warning() {
 }
 
 #[test]
+fn a_note_below_the_rows_does_not_make_titles_of_them() {
+    let noted = "id,n\n1,2\n3,4\n\nProvisional, unaudited, in euros, rounded\n";
+    stops(json!({}), noted, &["line 1", "skip_rows: 0"]);
+    assert_eq!(rows(json!({ "skip_rows": 0, "footer_rows": 1 }), noted)[1], json!({ "id": 3, "n": 4 }));
+    stops(json!({}), "word\nyes\nno\n\nwell, maybe\n", &["line 1", "skip_rows: 0"]);
+    assert_eq!(rows(json!({}), "Nothing sold today\n\nid,name\n"), json!([]));
+}
+
+#[test]
 fn a_header_in_doubt_is_asked_about() {
     stops(json!({}), "1,Bo\n2,Al\n", &["line 1", "\"1\"", "header: false"]);
     stops(json!({}), "name\nLee, Jo\nKim, Bo\n", &["skip_rows: 1"]);

@@ -96,6 +96,35 @@ fn what_reads_two_ways_stops_until_an_option_settles_it() {
 }
 
 #[test]
+fn a_date_pattern_never_turns_other_dates_around() {
+    let named = rows(json!({ "date_pattern": "%b %d %Y" }), "a,b\nMar 04 2024,03/04/2024\n");
+    assert_eq!(named, json!([{ "a": "2024-03-04", "b": "2024-03-04" }]));
+    let file = "a,b\n24/03/25,24/03/25 10:00\n";
+    stops(json!({ "date_pattern": "%y/%m/%d" }), file, &["24/03/25 10:00", "`pattern`"]);
+    assert_eq!(rows(json!({ "date_pattern": "%d/%m/%y" }), file)[0]["b"], "2025-03-24T10:00:00.000000");
+}
+
+#[test]
+fn a_date_pattern_of_digits_leaves_other_numbers_alone() {
+    let compact = rows(json!({ "date_pattern": "%Y%m%d" }), "id,day\n1000111,20240131\n");
+    assert_eq!(compact, json!([{ "id": 1000111, "day": "2024-01-31" }]));
+    let seconds =
+        json!({ "date_pattern": "%s", "columns": { "at": "timestamp(s)" }, "other_columns": "infer" });
+    assert_eq!(rows(seconds, "id,at\n7,60\n"), json!([{ "id": 7, "at": "1970-01-01T00:01:00Z" }]));
+}
+
+#[test]
+fn a_rejected_value_does_not_settle_the_decimal_mark_of_other_columns() {
+    for data_type in ["int64", "date"] {
+        let options = json!({ "columns": { "n": data_type, "w": "float64" } });
+        let decoded = read(options, "n,w\n20240131,1.234\n\"1,5\",2\n").unwrap();
+        assert_eq!((&values(&decoded)[0]["w"], decoded.rejects.len()), (&json!(1.234), 1));
+    }
+    let options = json!({ "columns": { "n": "int64", "w": "float64" } });
+    assert_eq!(rows(options, "n;w\n1.234.567;1,234\n")[0]["w"], 1.234);
+}
+
+#[test]
 fn declared_types_take_what_is_exact() {
     for (data_type, cells, expected) in [
         ("int16", &["007", "+5", "12.0", "1,000"][..], "int16 7 5 12 1000"),
@@ -143,6 +172,7 @@ fn a_file_is_inferred_whole_and_a_pipe_from_its_start() {
     for read_bytes in [4099, 2 << 20] {
         let piped = read_as(&json!({}), &file, Arrival { read_bytes, ..PIPE }).unwrap();
         assert_eq!(piped.batches.iter().map(|rows| rows.len).sum::<usize>(), 1101);
+        assert_eq!(piped.rejects.len(), 4);
         for (reject, line) in rejects(&piped).iter().zip(1102..) {
             says(reject, &[&format!("line {line}"), "`columns`"]);
         }
