@@ -197,3 +197,50 @@ def test_looking_moves_nothing(cofferdam, inbox, lake):
 )
 def test_options_that_cannot_work_are_refused(cofferdam, lake, options, said):
     cofferdam.run(from_inbox(lake, **options), status=2).says(said)
+
+
+def test_a_file_that_is_rewritten_before_its_turn_is_left_for_later(cofferdam, inbox, lake):
+    os.mkfifo(inbox / "a")
+    drop(inbox / "b", lines([2]), age=7200)
+    run = cofferdam.start(from_inbox(lake, ready={"age": "1h"}, move_finished="done"))
+    # This returns once the run has listed both, and has begun on the pipe.
+    with (inbox / "a").open("wb") as pipe:
+        drop(inbox / "b", lines([3]))
+        pipe.write(lines([1]))
+    run.exits(0).says("inbox/b is not ready")
+    assert (ids(stored(lake)), names(inbox)) == ([1], ["b"])
+
+
+def test_a_marker_stays_for_the_last_of_its_files(cofferdam, inbox, lake):
+    for name, content, age in [("a.x", lines([1]), 7200), ("a.y", lines([2]), 60), ("a.ok", b"", 0)]:
+        drop(inbox / name, content, age)
+    cofferdam.run(from_inbox(lake, ready={"age": "1h", "marker": "{stem}.ok"}, move_finished="done"))
+    assert names(inbox) == ["a.ok", "a.y"]
+    cofferdam.run(from_inbox(lake, ready={"marker": "{stem}.ok"}, move_finished="done"))
+    assert (ids(stored(lake)), names(inbox)) == ([1, 2], [])
+
+
+def test_moved_files_are_not_read_again_through_a_link(cofferdam, inbox, lake):
+    (inbox / "done").mkdir()
+    (inbox.parent / "link").symlink_to(inbox / "done")
+    drop(inbox / "a", lines([1]))
+    for _ in range(2):
+        cofferdam.run(from_inbox(lake, "inbox/**/*", move_finished="link"))
+    assert (ids(stored(lake)), names(inbox)) == ([1], ["done/a"])
+
+
+@pytest.mark.parametrize("is_pipe", [False, True])
+@pytest.mark.parametrize("count", [100_000, 99_999])
+def test_a_packed_file_or_a_pipe_is_held_to_its_trailer_before_any_row(cofferdam, inbox, is_pipe, count):
+    (inbox.parent / "a.cpy").write_text(
+        "01 ITEM. 05 N PIC 9(7).\n01 TAIL. 05 TAG PIC X. 05 TOTAL PIC 9(6).\n"
+    )
+    options = {"record": "ITEM", "trailer": {"record": "TAIL", "values": {"TAG": "T"}, "count": "TOTAL"}}
+    content = gzip.compress(("".join(f"{n:07}\n" for n in range(100_000)) + f"T{count:06}\n").encode(), 1)
+    os.mkfifo(inbox / "a") if is_pipe else drop(inbox / "a", content)
+    decode = {"fixed_width": {"copybook": "a.cpy", **options}}
+    run = cofferdam.start({**from_inbox(None), "decode": decode, "sinks": {"out": "discard"}})
+    if is_pipe:
+        (inbox / "a").write_bytes(content)
+    is_right = count == 100_000
+    assert run.exits(0 if is_right else 1).summary["sinks"]["out"]["written"] == (count if is_right else 0)

@@ -222,3 +222,11 @@ def test_a_glob_that_covers_a_sinks_own_files_is_refused(cofferdam, path, option
     for command in ("check", "run"):
         run = cofferdam.start(pipeline, command=command).exits(2 if is_covered else 0)
         assert ("also read what the sink `lake` writes" in run.stderr) == is_covered
+
+
+@pytest.mark.parametrize("format", ["avro", "parquet", "csv"])
+def test_only_data_files_end_in_the_formats_name(cofferdam, tmp_path, lake, format):
+    source = from_rows(tmp_path, EVENT, [{"id": 1, "text": f"a.{format}"}])
+    sink = {"object_store": {"url": lake, "format": format, "partition_by": ["text"]}}
+    cofferdam.run({**source, "sinks": {format: sink}})
+    assert [path.is_file() for path in lake.rglob(f"*.{format}")] == [True]

@@ -11,7 +11,7 @@ use serde::de::DeserializeOwned;
 use tokio::sync::Mutex;
 
 use super::Store;
-use super::committer::{Committer, DataFile, Proposal, Verdict};
+use super::committer::{Committer, DataFile, Proposal, Verdict, own_folder};
 use super::plain::PlainFiles;
 use super::raw::Segment;
 use super::record::{self, FinishedList, Record};
@@ -399,6 +399,6 @@ impl CommitLog {
     }
 
     fn own_path(&self, folder: &str, name: &str) -> String {
-        format!("_cofferdam/{}/{folder}/{name}", self.owner)
+        format!("{}/{folder}/{name}", own_folder(&self.owner))
     }
 }

@@ -22,6 +22,18 @@ pub fn escape(names: &[&str]) -> String {
     joined.strip_prefix('_').map(|rest| format!("%5F{rest}")).unwrap_or(joined)
 }
 
+/// Whether a reader's glob for data files would match a folder of this name.
+pub fn looks_like_data(name: &str) -> bool {
+    const ENDINGS: [&str; 9] =
+        ["avro", "csv", "fixed_width", "flatbuffers", "jsonl", "parquet", "protobuf", "raw", "txt"];
+    name.rsplit_once('.').is_some_and(|(_, ending)| ENDINGS.contains(&ending))
+}
+
+/// Where an owner keeps all that is no data file.
+pub fn own_folder(owner: &str) -> String {
+    format!("_cofferdam/{owner}{}", if looks_like_data(owner) { ".sink" } else { "" })
+}
+
 /// A finished file that waits for its commit.
 #[derive(Debug, Clone)]
 pub struct DataFile {

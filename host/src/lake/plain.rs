@@ -7,7 +7,7 @@ use std::time::{Duration, SystemTime};
 use async_trait::async_trait;
 use parking_lot::Mutex;
 
-use super::committer::{Committer, DataFile, Proposal, Verdict};
+use super::committer::{Committer, DataFile, Proposal, Verdict, own_folder};
 use super::record::{self, Move, Record};
 use super::{ReplayableSink, Store, StoredFile, Wanted};
 use crate::{Error, Result};
@@ -27,7 +27,7 @@ impl PlainFiles {
     }
 
     fn own_path(&self, rest: &str) -> String {
-        format!("_cofferdam/{}/{rest}", self.owner)
+        format!("{}/{rest}", own_folder(&self.owner))
     }
 
     fn record_path(&self, number: u64) -> String {

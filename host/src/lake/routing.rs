@@ -6,6 +6,7 @@ use async_trait::async_trait;
 use cofferdam_data::{Batch, Reject, Shape};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 
+use super::committer::looks_like_data;
 use crate::Result;
 use crate::flow::Provenance;
 
@@ -44,7 +45,7 @@ pub trait Router: Send + Sync {
 /// Text for a folder's name, in which it cannot end the name, nor make it look like a data file's.
 pub fn escape_in_folder(text: &[u8]) -> String {
     match percent_encode(text, ESCAPED).to_string() {
-        escaped if escaped.ends_with(".avro") || escaped.ends_with(".parquet") => escaped.replace('.', "%2E"),
+        escaped if looks_like_data(&escaped) => escaped.replace('.', "%2E"),
         escaped => escaped,
     }
 }

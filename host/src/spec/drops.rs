@@ -61,6 +61,10 @@ impl Marker {
 }
 
 impl Drops {
+    pub fn is_in_use(&self) -> bool {
+        self.age.is_some() || self.marker.is_some() || self.moves_files()
+    }
+
     pub fn moves_files(&self) -> bool {
         self.finished.is_some() || self.failed.is_some()
     }

@@ -11,6 +11,8 @@ use crate::temporal::{Reading, Temporal};
 pub struct Pattern {
     text: String,
     has_date: bool,
+    /// The lengths of its runs of digits in which several parts touch.
+    compact_runs: Vec<usize>,
 }
 
 impl Pattern {
@@ -21,10 +23,15 @@ impl Pattern {
             format!("the pattern {text:?} {fault}; write it as for strftime, such as \"%d/%m/%Y %H:%M:%S\"")
         };
         let unusable = |error: jiff::Error| refuse(&format!("cannot be used ({error})"));
-        let pattern = Self { text: text.to_owned(), has_date: !matches!(temporal, Temporal::Time(_)) };
         let sample = civil::date(2021, 11, 23).at(15, 47, 38, 0);
-        let written = strtime::format(text, &sample.to_zoned(TimeZone::UTC).map_err(unusable)?);
-        let parsed = strtime::parse(text, written.map_err(unusable)?).map_err(unusable)?;
+        let zoned = sample.to_zoned(TimeZone::UTC).map_err(unusable)?;
+        let parsed =
+            strtime::parse(text, strtime::format(text, &zoned).map_err(unusable)?).map_err(unusable)?;
+        let pattern = Self {
+            text: text.to_owned(),
+            has_date: !matches!(temporal, Temporal::Time(_)),
+            compact_runs: compact_runs(text),
+        };
         let has_offset = parsed.offset().is_some() || parsed.timestamp().is_some();
         let has_clock = parsed.minute().is_some() || parsed.second().is_some();
         let fault = match pattern.wall_clock(&parsed) {
@@ -71,6 +78,13 @@ impl Pattern {
         {
             return Err(Fault::ShortYear);
         }
+        // jiff takes one digit for two, which would read 12345 by %H%M%S as 12:34:05.
+        let mut runs = text.split(|byte| !byte.is_ascii_digit()).map(<[u8]>::len);
+        if let Some(digits) = self.compact_runs.iter().find(|&&digits| !runs.any(|run| run == digits)) {
+            return Err(Fault::Pattern(
+                format!("{:?}, which needs {digits} digits in a row", self.text).into(),
+            ));
+        }
         Ok(Reading {
             days: (clock.date().duration_since(civil::date(1970, 1, 1)).as_hours() / 24) as i32,
             seconds: clock.time().duration_since(Time::midnight()).as_secs() as u32,
@@ -87,5 +101,45 @@ impl Pattern {
             changed[at] = b'0';
             strtime::parse(&self.text, changed).is_ok_and(|parsed| parsed.second() == Some(0))
         })
+    }
+}
+
+/// Leaves out a run that touches a part of no fixed width.
+fn compact_runs(pattern: &str) -> Vec<usize> {
+    let (mut runs, mut parts, mut letters) = (Vec::new(), Vec::new(), pattern.chars().chain([' ']));
+    while let Some(letter) = letters.next() {
+        match (letter == '%').then(|| letters.next()).flatten() {
+            Some('Y') => parts.push(Some(4)),
+            Some('j') => parts.push(Some(3)),
+            Some('y' | 'C' | 'm' | 'd' | 'H' | 'I' | 'M' | 'S') => parts.push(Some(2)),
+            None | Some('.' | ':' | 'z' | 'b' | 'B' | 'p' | 'P') if !letter.is_ascii_digit() => {
+                runs.extend(parts.iter().copied().sum::<Option<usize>>().filter(|_| parts.len() > 1));
+                parts.clear();
+            }
+            _ => parts.push(None),
+        }
+    }
+    runs
+}
+
+#[cfg(test)]
+mod tests {
+    use cofferdam_data::TimeUnit;
+
+    use crate::{Temporal, TemporalFormat};
+
+    #[test]
+    fn parts_that_touch_need_all_their_digits() {
+        let (time, instant) = (Temporal::Time(TimeUnit::Milli), Temporal::Instant(TimeUnit::Milli));
+        for (temporal, pattern, whole, short) in [
+            (time, "%H%M%S", "012345", "12345"),
+            (time, "%H%M%S%.f", "012345.5", "12345.5"),
+            (Temporal::Date, "%Y%m%d", "20240111", "2024111"),
+            (instant, "%d/%m/%y %H%M%:z", "1/2/24 0123+01:00", "1/2/24 123+01:00"),
+        ] {
+            let format = TemporalFormat::new(temporal, Some(pattern)).unwrap();
+            assert!(format.parse(whole.as_bytes()).is_ok(), "{whole}");
+            assert!(format.parse(short.as_bytes()).is_err(), "{short}");
+        }
     }
 }

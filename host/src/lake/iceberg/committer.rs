@@ -15,7 +15,7 @@ use super::layout::TableRouter;
 use super::snapshot::Draft;
 use super::{Table, expiry};
 use crate::capability::Access;
-use crate::lake::committer::{Committer, Proposal, Verdict};
+use crate::lake::committer::{Committer, Proposal, Verdict, own_folder};
 use crate::lake::record::{self, FinishedList, Record};
 use crate::lake::{ReplayableSink, Router, Store, StoredFile, Wanted};
 use crate::retry::Retry;
@@ -150,7 +150,7 @@ impl Committer for IcebergCommitter {
 
     async fn probe(&self) -> Result<()> {
         match self.load().await?.and(self.store()) {
-            Some(store) => store.list(&format!("_cofferdam/{}/uploads", self.owner)).await.map(drop),
+            Some(store) => store.list(&format!("{}/uploads", own_folder(&self.owner))).await.map(drop),
             None => Ok(()),
         }
     }

@@ -20,6 +20,7 @@ pub use self::client::Vendor;
 use self::multipart::MultipartUpload;
 use super::store::{Store, Upload};
 use crate::capability::input::InputFile;
+use crate::lake::committer::own_folder;
 use crate::retry::Retry;
 use crate::spec::Remote;
 use crate::{Error, Result};
@@ -41,7 +42,7 @@ impl RemoteStore {
     pub fn new(remote: Remote, owner: &str, retry: Retry, vendor: Option<Arc<dyn Vendor>>) -> Self {
         Self {
             bucket: Arc::new(Bucket::new(remote, retry, vendor)),
-            uploads: format!("_cofferdam/{owner}/uploads"),
+            uploads: format!("{}/uploads", own_folder(owner)),
         }
     }
 

@@ -21,8 +21,27 @@ impl Lister {
     pub(super) fn is_input(&self, file: &Listed) -> bool {
         let drops = &self.spec.drops;
         let is_marker = drops.marker.as_ref().is_some_and(|marker| marker.is_marker(&name_of(&file.path)));
-        !is_marker
-            && !drops.finished.iter().chain(&drops.failed).any(|aside| self.address(file).starts_with(aside))
+        let lies_in = |aside: &PathBuf| {
+            let behind_links =
+                || Some(file.path.canonicalize().ok()?.starts_with(aside.canonicalize().ok()?));
+            self.address(file).starts_with(aside) || (file.object.is_none() && behind_links() == Some(true))
+        };
+        !is_marker && !drops.finished.iter().chain(&drops.failed).any(lies_in)
+    }
+
+    fn marker_of(&self, file: &Listed) -> Option<PathBuf> {
+        let name = self.spec.drops.marker.as_ref()?.name_for(&name_of(&file.path));
+        Some(self.address(file).with_file_name(name))
+    }
+
+    /// `a.x` and `a.y` share `{stem}.ok`, which must stay until both have gone.
+    pub(super) fn count_marked(&self, files: &[Listed]) {
+        let mut marked = self.marked.lock();
+        marked.clear();
+        files
+            .iter()
+            .filter_map(|file| self.marker_of(file))
+            .for_each(|marker| *marked.entry(marker).or_default() += 1);
     }
 
     async fn stamp(&self, path: &Path) -> Result<Option<Stamp>> {
@@ -40,12 +59,16 @@ impl Lister {
         let (drops, Some(stamp)) = (&self.spec.drops, file.stamp) else { return Ok(None) };
         let written =
             SystemTime::UNIX_EPOCH + Duration::new(stamp.modified.0.max(0) as u64, stamp.modified.1 as u32);
-        if let Some(age) = drops.age.filter(|&age| written.elapsed().unwrap_or_default() < age) {
-            return Ok(Some(format!("it was written less than {} ago", humantime::format_duration(age))));
+        match (drops.age, written.elapsed()) {
+            (Some(_), Err(_)) => return Ok(Some("its modification time lies in the future".into())),
+            (Some(age), Ok(elapsed)) if elapsed < age => {
+                return Ok(Some(format!("it was written less than {} ago", humantime::format_duration(age))));
+            }
+            _ => {}
         }
-        let Some(marker) = &drops.marker else { return Ok(None) };
-        let name = marker.name_for(&name_of(&file.path));
-        Ok(match self.stamp(&self.address(file).with_file_name(&name)).await? {
+        let Some(marker) = self.marker_of(file) else { return Ok(None) };
+        let name = name_of(&marker);
+        Ok(match self.stamp(&marker).await? {
             None => Some(format!("its marker {name:?} is not there")),
             // Last night's marker says nothing of tonight's file.
             Some(marked) if marked.modified < stamp.modified => {
@@ -78,7 +101,11 @@ impl Lister {
         tracing::info!("{}: moved to {to:?}", Partition::File(file.name.clone()));
         if let Some(marker) = drops.marker.as_ref().filter(|marker| !marker.is_shared()) {
             let marker_from = from.with_file_name(marker.name_for(&name));
-            if self.stamp(&marker_from).await?.is_some() {
+            let others = self.marked.lock().get_mut(&marker_from).map_or(0, |count| {
+                *count = count.saturating_sub(1);
+                *count
+            });
+            if others == 0 && self.stamp(&marker_from).await?.is_some() {
                 let marker_to = self.free_name(&to.with_file_name(marker.name_for(&name_of(&to)))).await?;
                 self.rename(&marker_from, &marker_to).await?;
             }

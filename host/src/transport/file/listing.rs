@@ -1,9 +1,11 @@
 //! Finds the files that a source's `path` names.
 
+use std::collections::HashMap;
 use std::io::ErrorKind;
 use std::path::{Component, Path, PathBuf};
 
 use glob::Pattern;
+use parking_lot::Mutex;
 
 use super::objects::{self, Object};
 use crate::flow::Stamp;
@@ -26,10 +28,11 @@ pub struct Listed {
 }
 
 /// Looks for a source's files, as often as it is asked.
-#[derive(Clone)]
 pub struct Lister {
     pub spec: FileSpec,
     pub(super) bucket: Option<RemoteStore>,
+    /// How many files each marker stands for.
+    pub(super) marked: Mutex<HashMap<PathBuf, usize>>,
 }
 
 impl Lister {
@@ -38,7 +41,7 @@ impl Lister {
             .remote
             .clone()
             .map(|remote| RemoteStore::new(Remote { key: String::new(), ..remote }, "", retry.clone(), None));
-        Self { spec: spec.clone(), bucket }
+        Self { spec: spec.clone(), bucket, marked: Mutex::default() }
     }
 
     /// In the order of their names. Only a glob, or a source that watches or moves files, can give none.
@@ -48,6 +51,7 @@ impl Lister {
             None => list_local(&self.spec)?,
         };
         files.retain(|file| self.is_input(file));
+        self.count_marked(&files);
         Ok(files)
     }
 }

@@ -39,6 +39,7 @@ const MIN_CHUNKS: u64 = 16;
 const COMMIT_INTERVAL: Duration = Duration::from_millis(250);
 /// How long a stop waits for a read from a pipe, which may have taken bytes that cannot be put back.
 const PIPE_GRACE: Duration = Duration::from_millis(100);
+const CHANGED: &str = "it has changed since it was listed";
 
 pub struct FileSource {
     lister: Lister,
@@ -69,6 +70,7 @@ impl FileSource {
         tally: Arc<Tally>,
     ) -> Result<Self> {
         let mut ready = Vec::new();
+        lister.count_marked(&files);
         for file in files.into_iter().filter(|_| lister.spec.watch.is_none()) {
             match lister.awaited(&file).await? {
                 Some(reason) => report_waiting(&file, &reason),
@@ -119,6 +121,11 @@ impl FileSource {
             else {
                 return Ok(false);
             };
+            // Its turn may come long after it was found ready, or was vetted.
+            if input.stamp() != due.file.stamp && self.lister.spec.drops.is_in_use() {
+                report_waiting(&due.file, CHANGED);
+                return Ok(true);
+            }
             if input.stamp() != due.file.stamp && due.held.iter().any(|&held| held > 0) {
                 return Err(Error::Damaged(
                     "the file changed after this run found where to go on in it; run again".into(),
@@ -128,8 +135,7 @@ impl FileSource {
             if remembered && self.own_log.is_some() {
                 self.open.lock().push((lease.clone(), due.held_by_source));
             }
-            // What is moved must be what was read.
-            self.move_when_finished(Listed { stamp: input.stamp(), ..due.file.clone() }, Some(lease.clone()));
+            self.move_when_finished(due.file.clone(), Some(lease.clone()));
             let identity = (!remembered).then(|| format!("{:032x}", fastrand::u128(..)));
             match reader {
                 Reader::InOrder(framer) => {

@@ -9,7 +9,7 @@ use super::framer::{Framer, Reader};
 use super::indexed::load;
 use super::input::Input;
 use super::resume::Due;
-use super::{FileSource, MAX_CHUNK_BYTES};
+use super::{CHANGED, FileSource, MAX_CHUNK_BYTES, report_waiting};
 use crate::error::Fault;
 use crate::flow::{Blamed, Content, Locator, Partition, Position, Span};
 use crate::retry::Retry;
@@ -25,7 +25,7 @@ pub struct Vetting {
 }
 
 impl FileSource {
-    /// False if the file is bad, and has been moved aside.
+    /// False if the file is not to be read: it has been moved aside, or is being written.
     pub(super) async fn passes_vetting(&self, due: &Due, reader: &mut Reader<'_>) -> Result<bool> {
         let Some(folder) = self.lister.spec.drops.failed.as_ref().filter(|_| due.file.stamp.is_some()) else {
             return Ok(true);
@@ -44,8 +44,12 @@ impl FileSource {
             Error::Rejected(reason) => reason.clone(),
             _ => format!("{name}: {error}"),
         };
-        if !is_files_fault || !self.lister.move_aside(&due.file, folder, Some(&reason)).await? {
+        if !is_files_fault {
             return Err(if let Error::Io { .. } = error { error } else { error.at(name) });
+        }
+        if !self.lister.move_aside(&due.file, folder, Some(&reason)).await? {
+            report_waiting(&due.file, CHANGED);
+            return Ok(false);
         }
         tracing::error!("{reason}");
         self.tally.files_failed.add(1);
