@@ -19,6 +19,8 @@ type Written = Result<(), String>;
 /// Values are passed around as their text, which keeps numbers exact.
 pub struct JsonWriter<'a> {
     pub model: &'a Model,
+    /// Whether a null may become zero or empty.
+    pub omits_nulls: bool,
 }
 
 impl JsonWriter<'_> {
@@ -59,6 +61,13 @@ impl JsonWriter<'_> {
             match found.inspect(|&index| used[index] = true).map_or("null", |index| members[index].1) {
                 "null" if field.label == Label::Required => {
                     return Err(format!("the JSON lacks the required field `{}`", field.name));
+                }
+                "null" if found.is_some() && field.label != Label::Optional && !self.omits_nulls => {
+                    return Err(format!(
+                        "the JSON has null for `{}`, which that field would turn into zero or empty; \
+                         `nulls: omit` allows that",
+                        field.name
+                    ));
                 }
                 "null" => {}
                 _ if field.oneof.is_some_and(|oneof| !oneofs.insert(oneof)) => {

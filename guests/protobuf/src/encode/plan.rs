@@ -63,7 +63,10 @@ pub enum Value {
     /// A message whose only field takes the column.
     Wrapped(Box<FieldPlan>),
     /// A message from the value as JSON.
-    Json(Id),
+    Json {
+        message: Id,
+        omits_nulls: bool,
+    },
 }
 
 pub struct Planner<'a> {
@@ -228,7 +231,7 @@ impl<'a> Planner<'a> {
             }
             (data_type, _) if is_json || data_type == DataType::Json => {
                 self.respells |= data_type == DataType::Json;
-                Ok(Value::Json(id))
+                Ok(Value::Json { message: id, omits_nulls: self.omits_nulls })
             }
             (DataType::List | DataType::Map, [only]) if only.label == Label::Repeated => {
                 wrapped(self, only).map(Value::Wrapped)

@@ -174,10 +174,10 @@ impl<'a> RowWriter<'a> {
             Value::Wrapped(only) => {
                 wire::write_nested(out, number, wire, |out| self.field(out, only, typed, row))
             }
-            Value::Json(id) => wire::write_nested(out, number, wire, |out| {
+            &Value::Json { message, omits_nulls } => wire::write_nested(out, number, wire, |out| {
                 let mut json = Vec::new();
                 write_json(&mut json, field, column, row);
-                Ok(JsonWriter { model: self.model }.document(out, *id, &json)?)
+                Ok(JsonWriter { model: self.model, omits_nulls }.document(out, message, &json)?)
             }),
             _ => {
                 wire::write_tag(out, number, wire);

@@ -94,6 +94,24 @@ fn a_null_never_turns_into_zero_unasked() {
 }
 
 #[test]
+fn a_null_within_json_never_turns_into_zero_unasked() {
+    let schema = proto3(
+        "message M { In v = 1; } message In { int32 plain = 1; repeated int32 list = 2; optional int32 some = 3; }",
+    );
+    let rejects = |json: &str, more: Value| {
+        encode(&options(&schema, more), topic(), &rows(vec![text(DataType::Json, json)]))
+            .unwrap()
+            .rejects
+            .concat()
+    };
+    for json in [r#"{"plain":null}"#, r#"{"list":null}"#] {
+        assert_says(&rejects(json, json!({})), "`nulls: omit`");
+        assert_eq!(rejects(json, json!({ "nulls": "omit" })), "");
+    }
+    assert_eq!(rejects(r#"{"some":null}"#, json!({})), "");
+}
+
+#[test]
 fn what_a_reader_would_overwrite_is_rejected() {
     let twice =
         || column("v", DataType::Int32, |column, _| [0, 0].into_iter().for_each(|key: i32| column.push(key)));
