@@ -57,11 +57,24 @@ fn scalar_of_json(scalar: Scalar, json: &Json) -> Option<u64> {
     if word.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-') {
         return scalar.bits_of_integer(word.parse().ok()?);
     }
-    let wide: f64 = cofferdam_spelling::float(word.as_bytes(), b'.').ok()?;
+    let wide: f64 =
+        cofferdam_spelling::float(word.as_bytes(), b'.').ok().filter(|&wide| has_digits_of(wide, word))?;
     // A float is printed with the fewest digits that tell it from its neighbours, so 0.1 stands for one.
     let narrow: f32 = word.parse().ok()?;
     let is_its_spelling = scalar == Scalar::Float && format!("{narrow:e}").parse() == Ok(wide);
     scalar.bits_of_float(if is_its_spelling { narrow.into() } else { wide })
+}
+
+/// Whether the text is the double's shortest spelling, or the double rounded to as many digits as the text has.
+fn has_digits_of(value: f64, text: &str) -> bool {
+    let digits = |text: &str| {
+        let mantissa = text.split(['e', 'E']).next().unwrap_or_default();
+        mantissa.replace(['-', '.'], "").trim_matches('0').to_owned()
+    };
+    let given = digits(text);
+    // No double has more digits than this.
+    let places = given.len().clamp(1, 800) - 1;
+    digits(&format!("{value:e}")) == given || digits(&format!("{value:.places$e}")) == given
 }
 
 pub fn symbol(symbols: &Enum, source: Source) -> Result<Option<u64>> {

@@ -93,6 +93,7 @@ fn a_map_is_a_vector_of_entries() {
 fn json_is_written_as_the_fields_type() {
     let write = |declared, text: &str| bytes(declared, DataType::Json, text);
     assert_eq!(write("[float]", r#"[0.1, 2, "NaN"]"#), Ok(json!([0.1, 2.0, "NaN"])));
+    assert_eq!(write("[double]", "[0.10000000000000001, 1.50E2, 0.0]"), Ok(json!([0.1, 150.0, 0.0])));
     assert_eq!(write("ulong", "18446744073709551615"), Ok(json!(u64::MAX)));
     assert_eq!(write("P", r#"{"key": "\u00e5"}"#), Ok(json!({ "key": "å", "value": 0 })));
     let unions = write("[U]", r#"[null, {"S": {"n": 1, "a": [2, 3]}}]"#);
@@ -100,6 +101,9 @@ fn json_is_written_as_the_fields_type() {
     for (declared, text, phrase) in [
         ("float", "0.123456789012", "does not fit"),
         ("double", "9007199254740993", "does not fit"),
+        ("double", "9007199254740993.0", "does not fit"),
+        ("double", "0.12345678901234567890123", "does not fit"),
+        ("float", "0.100000000000000000001", "does not fit"),
         ("double", "1e999", "does not fit"),
         ("int", "true", "does not fit"),
         ("[int]", "[null]", "does not fit"),
