@@ -9,6 +9,8 @@ use cofferdam_sdk::{
     parse_options,
 };
 use parquet::data_type::Int32Type;
+use parquet::file::metadata::ParquetMetaDataWriter;
+use parquet::file::properties::WriterProperties;
 use parquet::file::writer::SerializedFileWriter;
 use parquet::schema::parser::parse_message_type;
 
@@ -54,6 +56,26 @@ fn the_older_forms_of_a_list_are_read_as_the_format_says() {
             "{column}"
         );
     }
+}
+
+#[test]
+fn a_dictionary_offset_of_zero_means_that_there_is_none() {
+    let schema = Arc::new(parse_message_type("message m { required int32 n; }").unwrap());
+    let properties = WriterProperties::builder().set_dictionary_enabled(false).build();
+    let mut file = Vec::new();
+    let mut writer = SerializedFileWriter::new(&mut file, schema, properties.into()).unwrap();
+    let mut group = writer.next_row_group().unwrap();
+    let mut leaf = group.next_column().unwrap().unwrap();
+    leaf.typed::<Int32Type>().write_batch(&[1, 2], None, None).unwrap();
+    leaf.close().unwrap();
+    group.close().unwrap();
+
+    let mut footer = writer.close().unwrap().into_builder();
+    let mut groups = footer.take_row_groups();
+    let chunk = &mut groups[0].columns_mut()[0];
+    *chunk = chunk.clone().into_builder().set_dictionary_page_offset(Some(0)).build().unwrap();
+    ParquetMetaDataWriter::new(&mut file, &footer.set_row_groups(groups).build()).finish().unwrap();
+    assert_eq!(printed(file), r#"{"n":1}{"n":2}"#);
 }
 
 #[test]

@@ -151,7 +151,9 @@ impl File {
         (self.next_group, self.left_in_group) = (self.next_group + 1, group.num_rows() as u64 - first);
         self.columns.clear();
         for chunk in group.columns().iter().filter(|_| group.num_rows() > 0) {
-            let start = chunk.dictionary_page_offset().unwrap_or(chunk.data_page_offset());
+            // Some versions of parquet-mr write 0 for a column without a dictionary.
+            let dictionary = chunk.dictionary_page_offset().filter(|&offset| offset != 0);
+            let start = dictionary.unwrap_or(chunk.data_page_offset());
             if chunk.file_path().is_some_and(|path| !path.is_empty())
                 || start < 0
                 || chunk.compressed_size() < 0
@@ -161,7 +163,8 @@ impl File {
                     chunk.column_path()
                 )));
             }
-            let plain = chunk.clone().into_builder().set_compression(Compression::UNCOMPRESSED).build()?;
+            let plain = chunk.clone().into_builder().set_compression(Compression::UNCOMPRESSED);
+            let plain = plain.set_dictionary_page_offset(dictionary).build()?;
             let pages =
                 SerializedPageReader::new(self.input.clone(), &plain, group.num_rows() as usize, None)?;
             let mut pages = Pages::new(pages, chunk.compression(), chunk.column_descr_ptr());
