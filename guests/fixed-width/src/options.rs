@@ -46,7 +46,7 @@ pub struct Options {
     pub compiler: Option<Compiler>,
     /// The sizes that binary fields come in.
     pub binary_sizes: Option<BinarySizes>,
-    /// The byte order of COMP, COMP-4 and BINARY. The default is `big`.
+    /// The byte order of COMP, COMP-4, COMP-X and BINARY. The default is `big`.
     pub byte_order: Option<ByteOrder>,
     /// The byte order of COMP-5 and of IEEE floats.
     pub native_byte_order: Option<ByteOrder>,

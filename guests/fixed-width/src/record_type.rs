@@ -227,8 +227,13 @@ fn read_cobol_record(
     let accounted = if length == extent.end { length } else { whole.unwrap_or(extent.reach).min(length) };
     if length > spec.longest || !is_padding(&input.bytes[accounted..], input.code) {
         let advice = match spec.options.records {
+            _ if is_padding(&input.bytes[accounted..], input.code) => {
+                "end the copybook with FILLER to take up the padding"
+            }
             Records::Fixed => "if each record is only as long as its type, set `records: unpadded`",
-            Records::Lines if length > spec.longest && length.is_multiple_of(spec.longest) => {
+            Records::Lines
+                if length >= 2 * spec.longest && (spec.has_binary || !input.bytes.contains(&b'\r')) =>
+            {
                 "if the records have no line breaks between them, set `records: fixed`"
             }
             Records::Lines if input.bytes.contains(&b'\r') => "lines must end in LF or CRLF, not in CR alone",

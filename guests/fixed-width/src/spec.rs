@@ -2,12 +2,13 @@
 
 use std::sync::Arc;
 
-use cofferdam_sdk::{DataType, Error, Field, Reject, Result, Schema};
+use cofferdam_sdk::{DataType, Error, Field, Layout, Reject, Result, Schema};
 use cofferdam_spelling::charset::{Bom, Units};
 
 use crate::book::Book;
 use crate::code::{Code, Codes};
 use crate::control::Control;
+use crate::copybook::column_name;
 use crate::framing::Framing;
 use crate::keys::Keys;
 use crate::options::{Discriminator, Edge, TypesAs};
@@ -206,13 +207,12 @@ impl Spec {
 
     /// About how many bytes a row may take in columns.
     pub fn weight(&self) -> usize {
-        let weights = self.types.iter().map(RecordType::weight);
-        let nulls = self
-            .schema
-            .as_ref()
-            .filter(|_| self.chooser.is_some())
-            .map_or(0, |schema| 8 * schema.flatten().len());
-        weights.max().unwrap_or(0) + nulls + 1
+        let null_bytes = |(_, field): (_, &Field)| {
+            if let Layout::Fixed(width) = field.data_type.layout() { width } else { 4 }
+        };
+        let shared = self.schema.as_ref().filter(|_| self.chooser.is_some());
+        let nulls: usize = shared.iter().flat_map(|schema| schema.flatten()).map(null_bytes).sum();
+        self.types.iter().map(RecordType::weight).max().unwrap_or(1) + nulls
     }
 }
 
@@ -222,8 +222,10 @@ fn type_names(book: &Book, options: &Options) -> Result<Vec<String>> {
         // In the file's order, and each once however it is spelt.
         let known = |name: &String| all.iter().position(|full_name| book.means(name, full_name));
         let mut names: Vec<_> = rule.targets().map(|name| (known(name), name.clone())).collect();
-        names.sort_by_cached_key(|(position, name)| (*position, crate::copybook::column_name(name)));
-        names.dedup_by(|one, other| one.0 == other.0 && (one.0.is_some() || one.1 == other.1));
+        names.sort_by_cached_key(|(position, name)| (*position, column_name(name)));
+        names.dedup_by(|one, other| {
+            one.0 == other.0 && (one.0.is_some() || column_name(&one.1) == column_name(&other.1))
+        });
         return match (names.len(), &options.record) {
             (_, Some(_)) => Err(Error::bad_option("record", "set `record` or `record_types`, not both")),
             (1..=MAX_TYPES, _) => Ok(names.into_iter().map(|(_, name)| name).collect()),

@@ -50,7 +50,7 @@ impl Form {
                 return Ok((Self::Text { is_justified: entry.is_justified }, size));
             }
             (Some(Picture::Text { size: size @ ..=8 }), Usage::Compact) => {
-                (Storage::Binary(ByteOrder::Big), whole(size, false), size)
+                (Storage::Binary(dialect.byte_order), whole(size, false), size)
             }
             (Some(Picture::Text { size: size @ ..=8 }), Usage::Native) => {
                 (native(size, dialect)?, whole(size, false), size)
@@ -139,7 +139,7 @@ fn store(
             return Err(format!("a binary field has at most {MAX_BINARY_DIGITS} digits"));
         }
         Usage::Binary => (Storage::Binary(dialect.byte_order), dialect.binary_size(stored, is_signed)?),
-        Usage::Compact => (Storage::Binary(ByteOrder::Big), least_size(stored, is_signed)),
+        Usage::Compact => (Storage::Binary(dialect.byte_order), least_size(stored, is_signed)),
         Usage::Native => {
             let size = dialect.binary_size(stored, is_signed)?;
             (native(size, dialect)?, size)

@@ -6,6 +6,7 @@ use super::number::NotNumber;
 use super::read::Input;
 use super::record::Record;
 use crate::code::hexadecimal;
+use crate::hints;
 
 /// Why a record, or one view of it, does not parse. It is worded only if it rejects the record.
 #[derive(Debug, Clone, Copy)]
@@ -37,6 +38,9 @@ impl Fault {
                 format!(
                     "the record has {length} bytes, so this field ({span}) is incomplete; check the copybook{advice}"
                 )
+            }
+            Kind::NotText if hints::looks_like_ebcdic(bytes) => {
+                format!("{content} ({span}) is not valid {}; {}", code.charset.name(), hints::EBCDIC)
             }
             Kind::NotText => format!(
                 "{content} ({span}) is not valid {}; set `encoding` to the input's own",

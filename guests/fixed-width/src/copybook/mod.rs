@@ -122,12 +122,32 @@ fn read_entries(text: &str) -> Result<Vec<Entry>, Flaw> {
     let mut furthest: Option<Flaw> = None;
     for columns in [Columns::All, Columns::FromSeven, Columns::SevenToSeventyTwo] {
         match tokens::read(text, columns).and_then(|tokens| entry::read_all(&tokens)) {
-            Ok(entries) if !entries.is_empty() => return Ok(entries),
+            Ok(entries) if !entries.is_empty() => {
+                if columns == Columns::All {
+                    check_comments(text, &entries)?;
+                }
+                return Ok(entries);
+            }
             Ok(_) => {}
             Err(flaw) => furthest = furthest.filter(|known| known.line > flaw.line).or(Some(flaw)),
         }
     }
     Err(furthest.unwrap_or_else(|| Flaw::new(1, "there are no fields, such as `05 NAME PIC X(20).`")))
+}
+
+/// An asterisk in the first six columns starts a comment in free format, and means nothing in fixed format.
+fn check_comments(text: &str, free: &[Entry]) -> Result<(), Flaw> {
+    let fixed = tokens::read(text, Columns::FromSeven)
+        .and_then(|tokens| entry::read_all(&tokens))
+        .unwrap_or_default();
+    let is_lost = |entry: &&Entry| free.binary_search_by_key(&entry.line, |entry| entry.line).is_err();
+    match fixed.iter().find(is_lost).filter(|_| fixed.len() > free.len()) {
+        Some(entry) => Err(Flaw::new(
+            entry.line,
+            "this may or may not be a comment; move its `*` to column 7, or remove it",
+        )),
+        None => Ok(()),
+    }
 }
 
 /// Entries before any level 01 make a record that has the file's name.

@@ -8,6 +8,7 @@ use cofferdam_sdk::Schema;
 use super::column_name;
 use super::elementary::Form;
 use super::entry::Literal;
+use super::number::{Number, Storage};
 use crate::keys::Keys;
 
 #[derive(Clone)]
@@ -153,6 +154,16 @@ impl Record {
     /// Whether it has a REDEFINES for which nothing chooses a view.
     pub fn has_open_views(&self) -> bool {
         self.fields.has_open_views
+    }
+
+    /// Whether a digit of one of its fields carries the sign too.
+    pub fn has_embedded_signs(&self) -> bool {
+        self.fields.places.iter().any(|place| match &place.form {
+            Form::Number(Number { storage: Storage::Zoned(sign, _), digits, .. }) => {
+                digits.is_signed && !sign.is_separate
+            }
+            _ => false,
+        })
     }
 
     pub fn follows_rule(&self, rule: usize) -> bool {

@@ -6,6 +6,7 @@ mod slots;
 mod source;
 mod value;
 
+use cofferdam_sdk::host::{self, Level};
 use cofferdam_sdk::{
     Batch, Block, Column, Description, Encoder, Error, Footer, Group, Kind, Messages, Outcome, Payload,
     Planned, Reject, Result, Rows, Shape, Target,
@@ -61,6 +62,7 @@ impl Encoder for FixedWidthEncoder {
         let Shape::Rows(schema) = input else { return Err(not_rows()) };
         let plan = Plan::new(&self.spec, schema, matches!(self.target, Target::Keys { .. }))
             .map_err(Error::fatal)?;
+        self.warn_of_signs();
         let types_as = if matches!(plan, Plan::Structs(_)) { TypesAs::Structs } else { TypesAs::Schemas };
         let options =
             Options { types_as, width_unit: Some(self.spec.unit(self.code()?)), ..self.spec.options.clone() };
@@ -122,6 +124,22 @@ impl Encoder for FixedWidthEncoder {
 impl FixedWidthEncoder {
     fn code(&self) -> Result<Code<'_>> {
         self.spec.code(None).map_err(|message| Error::bad_option("encoding", message))
+    }
+
+    /// GnuCOBOL takes the default form for other digits, and does not complain.
+    fn warn_of_signs(&self) {
+        let (Spec { options, codes, .. }, mut types) = (&self.spec, self.spec.all_types());
+        if options.signs.is_none()
+            && options.compiler.is_none()
+            && !codes.is_ebcdic()
+            && types.any(|record| matches!(record, RecordType::Cobol(record) if record.has_embedded_signs()))
+        {
+            let advice = "for GnuCOBOL or Micro Focus set `compiler`, or else set `signs: overpunch`";
+            host::log(
+                Level::Warn,
+                &format!("signed numbers are written with overpunch, as in 12L for -123; {advice}"),
+            );
+        }
     }
 
     fn check_options(&self) -> Result<()> {

@@ -95,6 +95,7 @@ fn what_cannot_be_read_is_refused_with_its_line() {
     }
     assert_refused(&cobol("01 R.\n05 A PIC X\n05 B PIC X.", json!({})), "", &["line 3", "period missing"]);
     assert_refused(&cobol("      * nothing\n", json!({})), "", &["no fields"]);
+    assert_refused(&cobol("       05 A PIC X.\n*FIX*  05 B PIC X.", json!({})), "", &["line 2", "column 7"]);
     assert_refused(&json!({}), "", &["`layout`", "`copybook`"]);
 }
 

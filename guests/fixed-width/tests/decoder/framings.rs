@@ -105,6 +105,7 @@ fn lines_are_as_people_save_them() {
     let read = decode(&options, "\u{feff}title\r\nab\r\n\r\ncd\x1a").unwrap();
     assert_eq!((read.json_rows(), read.skipped), (ROWS.map(String::from).to_vec(), 1));
     assert_refused(&options, "title\nab\n\nabc\n", &["4: ", "3 bytes"]);
+    assert_refused(&options, "title\nab  \n", &["FILLER"]);
     assert_refused(&options, "title\nab\nc", &["3: ", "cut short"]);
     assert_refused(&options, "title\nab\n\x1a\ncd\n", &["line 4", "joined"]);
     assert_refused(&options, "title\rab\rcd\r", &["CR alone"]);
