@@ -206,6 +206,8 @@ impl Stream {
             None if last => (rest.len(), last_line(rest, kept, code)),
             None => return Ok(None),
         };
+        // Only a full length shows that a line break among the binary fields is data, so such a line is not padded.
+        let ending = if line_break(&rest[..kept], code).is_some() { Ending::Exact } else { ending };
         Ok(Some(Cut { length, record: 0..line.len(), ending }))
     }
 

@@ -26,6 +26,12 @@ impl Held {
     }
 }
 
+fn is_bare_trailer(spec: &Spec, Located { bytes, code, .. }: Located) -> bool {
+    spec.trailer.as_ref().is_some_and(|trailer| {
+        trailer.totals.is_empty() && trailer.is_at_start_of(spec, bytes, code, &mut Vec::new())
+    })
+}
+
 impl Survey {
     /// `None` if nothing depends on the whole file.
     pub fn new(spec: &Spec) -> Option<Self> {
@@ -47,6 +53,13 @@ impl Survey {
             };
             let slot = if is_header { &mut *header } else { &mut *latest };
             let mut bytes = match slot.take() {
+                // Totals would show it; without them, only its values can.
+                Some(row) if is_bare_trailer(spec, row.located(record.code)) => {
+                    let (noun, number) = (spec.options.records.noun(), row.number);
+                    return Err(format!(
+                        "{noun} {number} is a trailer, yet records follow; were two files joined?"
+                    ));
+                }
                 Some(row) => tally.add(spec, row.number, row.located(record.code)).map(|()| row.bytes)?,
                 None => Vec::new(),
             };

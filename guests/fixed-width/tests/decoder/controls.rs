@@ -100,3 +100,13 @@ fn a_total_that_does_not_fit_fails_the_file() {
     let rows = batch(&cobol(COPYBOOK, json!({"record": "ITEM"})), "D1+999\n".repeat(11));
     crate::assert_says(encode(&options(), &rows).unwrap_err(), &["trailer", "`TOTAL`", "109.89"]);
 }
+
+#[test]
+fn a_trailer_without_totals_is_not_taken_for_a_row_of_joined_files() {
+    let options = cobol(
+        "01 ITEM. 05 A PIC X(3). 01 TAIL. 05 TAG PIC X(3).",
+        json!({"record": "ITEM", "trailer": {"record": "TAIL", "values": {"TAG": "TRL"}}}),
+    );
+    assert_eq!(rows(&options, "abc\nTRL\n").len(), 1);
+    assert_refused(&options, "abc\nTRL\ndef\nTRL\n", &["line 2 is a trailer"]);
+}

@@ -96,7 +96,7 @@ fn the_wrong_family_of_encoding_is_named() {
 fn binary_fields_may_hold_line_breaks() {
     let options = cobol("05 N PIC S9(4) COMP. 05 T PIC XX.", json!({}));
     assert_both_ways(&options, b"\x0a\x0dab\n\0\x0a  \n", &[r#"{"N":2573,"T":"ab"}"#, r#"{"N":10,"T":""}"#]);
-    assert_eq!(rows(&options, b"\x0a\x0d\r\n\0\x0d\n\n"), [r#"{"N":2573,"T":""}"#, r#"{"N":13,"T":""}"#]);
+    assert_eq!(rows(&options, b"\x0a\x0d  \r\n\0\x0d\n\n"), [r#"{"N":2573,"T":""}"#, r#"{"N":13,"T":""}"#]);
 }
 
 #[test]
@@ -131,4 +131,12 @@ fn a_message_is_one_record() {
         let read = testing::decode_messages(&mut decoder, &messages).unwrap();
         assert_eq!((read.json_rows(), read.rejects[0].0), (ROWS.map(String::from).to_vec(), 2));
     }
+}
+
+#[test]
+fn a_blank_line_does_not_join_a_short_line_that_has_binary_fields() {
+    let options = cobol("01 R. 05 A PIC XX. 05 N PIC 9(4) COMP. 05 B PIC X(8).", json!({"compiler": "ibm"}));
+    assert_eq!(rows(&options, b"cd\0\nfull one\n"), [r#"{"A":"cd","N":10,"B":"full one"}"#]);
+    let read = decode(&options, b"\ncd\0\x02y\n").unwrap();
+    assert_eq!((read.json_rows().len(), read.rejects.len()), (0, 1));
 }
