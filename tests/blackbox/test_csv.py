@@ -181,3 +181,22 @@ def test_messages_are_one_row_each(cofferdam, kafka):
     cofferdam.run({**from_topic(source), "decode": decode, "sinks": sinks}, "--until-end")
     sent = [(message.key(), message.value()) for message in sink.read()]
     assert sent == [(b"1", b'1;"a,\nb"'), (b"2", b"2;"), (b"-3", b"-3;'=c")]
+
+
+def test_dead_letters_are_replayed_only_with_what_their_file_had_settled(cofferdam, tmp_path):
+    (tmp_path / "a.csv").write_text("qty;id\n1;10\n300;11\n")
+    pipeline = {
+        "source": {"file": {"path": "a.csv"}},
+        "sinks": {"out": "stdout"},
+        "on_error": {"dead_letter": {"object_store": {"url": "letters", "format": "avro"}}},
+    }
+
+    def replay(**options):
+        return cofferdam.start({**pipeline, "decode": {"csv": options}}, "--dead-letters", command="replay")
+
+    cofferdam.run({**pipeline, "decode": {"csv": {"columns": {"id": "int64", "qty": "int8"}}}})
+    replay(columns={"id": "int64", "qty": "int32"}).exits(2).says("`header: false`", "`separator`")
+    dialect = {"header": False, "separator": ";", "decimal_mark": ",", "encoding": "utf-8"}
+    assert replay(columns={"qty": "int32", "id": "int64"}, **dialect).exits(0).rows == [
+        {"qty": 300, "id": 11}
+    ]

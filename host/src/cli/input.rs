@@ -15,8 +15,8 @@ use crate::transport::file::Lister;
 use crate::{Error, PipelineSpec, Result, RunOptions};
 
 /// Follows a failure.
-pub const ADVICE: &str =
-    "A fixed-width input needs `--layout`. `--decode 'FORMAT: { OPTION: VALUE }'` sets a decoder's options.";
+pub const ADVICE: &str = "`--format` names the input's format, and `--layout` a fixed-width one. `--decode 'FORMAT: { OPTION: VALUE }'` \
+     and `--encode` set options.";
 
 #[derive(Args)]
 pub struct InputArgs {

@@ -2,10 +2,13 @@
 
 use std::sync::Arc;
 
+use serde_json::Value as Json;
+
 use super::build::Stages;
 use crate::flow::Source;
 use crate::lake::{ReplayableSink, SinkLogs, Table, Wanted};
-use crate::spec::{PipelineSpec, SinkKind, SinkSpec, TableSpec, suggest};
+use crate::spec::{FileSpec, PipelineSpec, SinkKind, SinkSpec, SourceSpec, TableSpec, suggest};
+use crate::terminal::one_line;
 use crate::transport::replay::{LaneReplay, LetterReplay, Window};
 use crate::transport::table::TableSource;
 use crate::{Error, Result};
@@ -91,6 +94,7 @@ impl Replay {
         if whole.dead_letters.is_empty() {
             return Err(Error::Refused("the pipeline keeps no dead letters".into()));
         }
+        check_letters_decode_alone(whole, stages)?;
         let (logs, mut boxes) = (SinkLogs::new(whole, &whole.dead_letters, None, &stages.retry), Vec::new());
         for (sink, log) in whole.dead_letters.iter().zip(logs.fixed()) {
             let (SinkKind::ObjectStore(lake), Some(log), []) = (&sink.kind, log, &sink.transform[..]) else {
@@ -109,6 +113,31 @@ impl Replay {
         let sinks = stages.sinks.iter().map(|sink| sink.spec.name.clone()).collect();
         Ok(Arc::new(LetterReplay { files: boxes, window: self.window.clone(), sinks }))
     }
+}
+
+/// A file's dead letter is decoded as a message, without what the rest of the file said, such as its header.
+fn check_letters_decode_alone(whole: &PipelineSpec, stages: &Stages) -> Result<()> {
+    let (SourceSpec::File(FileSpec { framing: None, .. }), Some(spec), Some(decoders)) =
+        (&whole.source, &whole.decode, &stages.decoder)
+    else {
+        return Ok(());
+    };
+    let stage = &decoders.values.stage;
+    let lacking = |(name, wanted): (&String, &Json)| match (&stage.options[name], wanted) {
+        (given, Json::Bool(_)) if given != wanted => Some(format!("`{name}: {wanted}`")),
+        (Json::Null, Json::String(hint)) => Some(format!("`{name}` ({hint})")),
+        _ => None,
+    };
+    let settled_by_file = stage.manifest.options_schema["x-cofferdam-from-file"].as_object();
+    let lacking: Vec<String> = settled_by_file.into_iter().flatten().filter_map(lacking).collect();
+    if lacking.is_empty() {
+        return Ok(());
+    }
+    let lacking = one_line(&lacking.join(", "), 1000);
+    let message = format!(
+        "a dead letter is decoded without its file; in a copy of this pipeline for the replay, set {lacking}"
+    );
+    Err(spec.connector.place.error(message).into())
 }
 
 fn unreadable(sink: &SinkSpec) -> Error {

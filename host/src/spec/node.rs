@@ -36,6 +36,12 @@ impl Node {
     /// Does not repeat the value, which may be a secret: the line that is shown has it, masked.
     pub fn expected(&self, what: &str) -> Diagnostic {
         self.error(match &self.value {
+            // YAML takes `{ a: decimal(9,2) }` for two keys, the second without a value.
+            Value::Null if what.contains("text") => {
+                format!(
+                    "expected {what}, but there is no value; inside `{{ }}`, text with a comma needs quotes"
+                )
+            }
             Value::Null => format!("expected {what}, but there is no value"),
             Value::Scalar(_) => format!("expected {what}"),
             Value::List(_) => format!("expected {what}, not a list"),

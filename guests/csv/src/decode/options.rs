@@ -14,6 +14,13 @@ use crate::value::number::{Mark, Thousands};
 
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
+#[schemars(extend("x-cofferdam-from-file" = {
+    "columns": "all of the file's, in its order",
+    "header": false,
+    "separator": "the file's",
+    "decimal_mark": "the file's",
+    "encoding": "the file's, such as utf-8",
+}))]
 pub struct Options {
     /// Names and types, such as `id: int64`. Without it, types are inferred. Messages need it.
     pub columns: Option<Columns>,
