@@ -71,8 +71,9 @@ fn connectors_are_listed_and_inspected() {
 
     let probe = project.cofferdam(&["connector", "inspect", "connectors/http_probe.wasm"]).succeeds().stdout;
     assert!(probe.lines().any(|line| line.contains("capabilities") && line.contains("http")), "{probe}");
+    assert!(probe.contains("url: string, required"), "{probe}");
     let fixed = project.cofferdam(&["connector", "inspect", "fixed_width"]).succeeds().stdout;
-    assert!(fixed.contains("layout: file, required") && !fixed.contains("http"), "{fixed}");
+    assert!(fixed.contains("layout: file") && !fixed.contains("http"), "{fixed}");
     project.cofferdam(&["connector", "inspect", "avor"]).exits(2, &["did you mean `avro`?"]);
 }
 

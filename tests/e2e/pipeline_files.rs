@@ -24,8 +24,9 @@ fn a_mistake_is_refused_with_its_line_and_what_to_do() {
         (format!("{LINES_SOURCE}decode: http_probe\n{PRINT}"), &["line 2", "has no decoder"]),
         (
             format!("{LINES_SOURCE}decode: {{ fixed_width: {{}} }}\n{PRINT}"),
-            &["line 2", "`layout` is missing"],
+            &["line 2", "set `layout`", "or `copybook`"],
         ),
+        (format!("{LINES_SOURCE}sinks: {{ out: {{ http_probe: {{}} }} }}"), &["line 2", "`url` is missing"]),
         (LINES_SOURCE.to_owned(), &["`sinks` is missing"]),
         (String::new(), &["empty"]),
         (sink("object_store: { url: ~/out, format: avro }"), &["line 5", "${HOME}"]),

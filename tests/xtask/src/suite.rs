@@ -1,8 +1,10 @@
 //! `cargo xtask test`: every check, cheapest first.
 
+use std::io::{self, Write};
 use std::path::{self, PathBuf};
 use std::process::Command;
 use std::time::Instant;
+use std::{fs, thread};
 
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
@@ -96,7 +98,32 @@ fn pytest(project: &Project, arguments: &[String]) -> Result<()> {
         Some(given) => path::absolute(given)?,
         None => test_binary(project)?,
     };
-    process::run(python_tool(project, "pytest")?.env("COFFERDAM_BIN", binary).args(arguments))
+    let pytest = || {
+        let mut command = python_tool(project, "pytest")?;
+        command.env("COFFERDAM_BIN", &binary);
+        anyhow::Ok(command)
+    };
+    if !arguments.is_empty() {
+        return process::run(pytest()?.args(arguments));
+    }
+    // The tests mostly wait for servers, so two halves run side by side. The second's output follows the first's.
+    let mut files = Vec::new();
+    for entry in fs::read_dir(project.root.join("tests/blackbox"))? {
+        let name = entry?.file_name().to_string_lossy().into_owned();
+        files.extend(name.starts_with("test_").then(|| format!("blackbox/{name}")));
+    }
+    files.sort();
+    let (mut first, mut second) = (pytest()?, pytest()?);
+    first.args(files.iter().step_by(2));
+    second.args(files.iter().skip(1).step_by(2));
+    let (first, second) = thread::scope(|scope| {
+        let second = scope.spawn(|| second.output());
+        (process::run(&mut first), second.join())
+    });
+    let second = second.ok().context("the second half of the tests was lost")??;
+    io::stdout().write_all(&[second.stdout, second.stderr].concat())?;
+    ensure!(second.status.success(), "the second half of the tests failed ({})", second.status);
+    first
 }
 
 /// The binary that `cargo test` builds for the host's integration tests. `cargo build` would choose
