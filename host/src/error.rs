@@ -74,6 +74,8 @@ pub enum Fault {
     Memory(usize),
     #[error("broke the connector contract: {0}")]
     Contract(String),
+    #[error("broke a rule of the sandbox: {0}")]
+    Breach(String),
     #[error("reports: {0}")]
     Reported(cofferdam_data::Error),
 }

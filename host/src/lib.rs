@@ -14,9 +14,12 @@
 //! # }
 //! ```
 
+mod authoring;
 mod capability;
 #[doc(hidden)]
 pub mod cli;
+mod conformance;
+mod distribution;
 mod error;
 mod flow;
 mod lake;

@@ -12,6 +12,15 @@ use crate::{Error, Result};
 /// How many times the same work may end a connector's instance.
 const MAX_TRAPS: u32 = 2;
 
+tokio::task_local! {
+    static AFTER_TRAP: bool;
+}
+
+/// Whether the current work has ended an instance already.
+pub fn is_after_trap() -> bool {
+    AFTER_TRAP.try_with(|is| *is).unwrap_or(false)
+}
+
 #[derive(Debug, Clone)]
 pub struct Retry {
     pub first_wait: Duration,
@@ -77,7 +86,7 @@ impl Retry {
     pub async fn run<T, F: Future<Output = Result<T>>>(&self, mut work: impl FnMut() -> F) -> Result<T> {
         let (mut backoff, mut traps) = (self.backoff(), 0);
         loop {
-            match work().await {
+            match AFTER_TRAP.scope(traps > 0, work()).await {
                 Err(error) if error.is_outage() => backoff.wait(error).await?,
                 Err(error) if error.is_trap() && traps + 1 < MAX_TRAPS => {
                     traps += 1;

@@ -6,7 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from bench import formats, iggy, lake, latency, report, sensors
+from bench import formats, iggy, lake, languages, latency, report, sensors
 from bench.jobs import RUN, SHRED, SHREDDER, Job, first_row_seconds
 from bench.measure import BenchmarkFailed
 from bench.services import running_services
@@ -17,7 +17,7 @@ from harness.weblog import Weblog
 
 WEBLOG_PARTS = ("start", "files", "kafka", "large")
 SENSORS_PARTS = ("sensors", "latency")
-PARTS = (*WEBLOG_PARTS, "parquet", "commits", "partitions", *SENSORS_PARTS, "iggy", "formats")
+PARTS = (*WEBLOG_PARTS, "parquet", "commits", "partitions", *SENSORS_PARTS, "iggy", "formats", "languages")
 LARGE_FACTOR = 10
 
 
@@ -117,6 +117,8 @@ def run(options: argparse.Namespace) -> None:
     if "formats" in options.parts:
         peers_binary = built("--profile", "peer", "--package", "cofferdam-peers")
         print(formats.compare(options.binary, peers_binary, options.rows, options.repeats), flush=True)
+    if "languages" in options.parts:
+        print(languages.table(options.binary, options.repeats), flush=True)
 
 
 def run_weblog(options: argparse.Namespace) -> None:

@@ -7,7 +7,7 @@ from blackbox.lakes import BACKENDS, make_lake
 from blackbox.program import Cofferdam
 from harness.broker import running_broker
 from harness.clickhouse import running_clickhouse
-from harness.http_front import running_front
+from harness.http_front import Service, running_front, serving
 from harness.iceberg_catalog import running_catalog
 from harness.iggy import running_iggy
 from harness.messages import Serdes
@@ -112,6 +112,12 @@ def any_lake(request, lakes):
 @pytest.fixture
 def registry():
     with running_registry() as running:
+        yield running
+
+
+@pytest.fixture
+def service():
+    with serving(Service()) as running:
         yield running
 
 

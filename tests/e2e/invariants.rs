@@ -149,7 +149,8 @@ fn invariant_5_a_connector_reaches_only_what_it_was_granted() {
     assert!(server.seen().is_empty());
 
     project.pipeline(&[LINES_SOURCE, "decode: greedy\n", PRINT]);
-    for import in ["wasi:sockets/tcp@0.2.0", "wasi:filesystem/preopens@0.2.0", "wasi:cli/environment@0.2.0"] {
+    for import in ["wasi:http/outgoing-handler@0.2.0", "wasi:sockets/types@0.3.0", "acme:system/shell@1.0.0"]
+    {
         let component = format!(r#"(component (import "{import}" (instance (export "get" (func)))))"#);
         project.write("connectors/greedy.wasm", wat::parse_str(component).unwrap());
         project.run(&[]).exits(2, &[import, "no connector is granted"]);

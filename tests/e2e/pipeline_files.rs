@@ -110,7 +110,7 @@ fn a_file_replaces_a_built_in_only_when_it_is_named_and_matches_its_pin() {
     let named = |pin: &str| {
         format!("connectors: {{ avro: {{ path: connectors/avro.wasm, sha256: '{pin}' }} }}\ndecode: avro\n")
     };
-    project.pipeline(&[LINES_SOURCE, &named("00"), PRINT]);
+    project.pipeline(&[LINES_SOURCE, &named(&"00".repeat(32)), PRINT]);
     project.run(&[]).exits(2, &["not the pinned 00"]);
     let digest =
         <sha2::Sha256 as sha2::Digest>::digest(std::fs::read(project.path("connectors/avro.wasm")).unwrap());
@@ -128,7 +128,7 @@ fn a_connector_dir_is_searched_and_what_is_no_connector_is_refused() {
     for (content, complaint) in [
         (b"text".to_vec(), "not WebAssembly"),
         (wat::parse_str("(module)").unwrap(), "core module"),
-        (wat::parse_str("(component)").unwrap(), "exports no decoder"),
+        (wat::parse_str("(component)").unwrap(), "exports no source, decoder"),
         (wat::parse_str(future).unwrap(), "contract 9.0.0"),
     ] {
         project.write("connectors/unruly.wasm", content);

@@ -1,7 +1,5 @@
 """Debian's ClickHouse server. It is old, but its HTTP interface is the real one."""
 
-import re
-import shutil
 import subprocess
 import tempfile
 import urllib.request
@@ -11,14 +9,12 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlencode
 
+from harness.debian import debian_root
 from harness.system import (
     LOOPBACK,
     PATIENCE,
     MissingService,
-    cache_dir,
     free_ports,
-    place_in_cache,
-    say,
     wait_until,
 )
 
@@ -45,35 +41,6 @@ _USER = """<{name}>
 </{name}>"""
 
 
-def _unpacked() -> Path:
-    """Installs nothing: the server, and any libraries that are missing, are unpacked into the cache."""
-    folder = cache_dir() / "clickhouse-debian"
-    if folder.is_dir():
-        return folder
-    if shutil.which("apt-get") is None:
-        raise MissingService("the `clickhouse-server` package is fetched with `apt-get`: use Debian 12")
-    say("downloading Debian's ClickHouse server")
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
-
-        def run(*command: str) -> str:
-            done = subprocess.run(command, cwd=scratch, capture_output=True, text=True, timeout=900)
-            if done.returncode != 0:
-                raise MissingService(f"cannot fetch Debian's clickhouse-server:\n{done.stdout}{done.stderr}")
-            return done.stdout
-
-        # Lists of its own need no root, and are never stale.
-        Path(scratch, "lists", "partial").mkdir(parents=True)
-        apt = ["apt-get", "-o", f"Dir::State::Lists={scratch}/lists", "-o", f"Dir::Cache={scratch}"]
-        run(*apt, "update")
-        plan = run(*apt, "install", "--simulate", "--no-install-recommends", *_PACKAGES)
-        run(*apt, "download", *{*_PACKAGES, *re.findall(r"^Inst (\S+)", plan, re.MULTILINE)})
-        for package in Path(scratch).glob("*.deb"):
-            run("dpkg", "-x", package.name, "root")
-        place_in_cache(Path(scratch, "root"), folder)
-    return folder
-
-
 class DebianClickHouse:
     def __init__(self, port: int) -> None:
         self.url = f"http://{LOOPBACK}:{port}"
@@ -91,7 +58,7 @@ class DebianClickHouse:
 
 @contextmanager
 def running_debian_clickhouse() -> Iterator[DebianClickHouse]:
-    root, [port] = _unpacked(), free_ports(1)
+    root, [port] = debian_root("clickhouse", _PACKAGES), free_ports(1)
     libraries = {str(library.parent) for library in root.rglob("lib*.so*")}
     with tempfile.TemporaryDirectory(prefix="cofferdam-clickhouse-") as folder:
         config, log = Path(folder, "config.xml"), Path(folder, "server.log")

@@ -2,11 +2,11 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import dataclass, field
 from http.client import HTTPConnection
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
-from typing import Any
+from typing import Any, TypeVar
 
 from harness.system import LOOPBACK, PATIENCE
 
@@ -56,6 +56,23 @@ class Front(ThreadingHTTPServer):
         """Clients are killed in the middle of requests on purpose."""
 
 
+class Service(Front):
+    """One with nothing behind it: `answer` gives every reply."""
+
+    def __init__(self) -> None:
+        super().__init__(f"http://{LOOPBACK}:0")
+        self.seen: list[Request] = []
+        self.answer: Hook = lambda _: Reply(200)
+        self.hook = self._remember
+
+    def _remember(self, request: Request) -> Reply | None:
+        self.seen.append(request)
+        return self.answer(request)
+
+
+F = TypeVar("F", bound=Front)
+
+
 class _Handler(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
@@ -82,10 +99,14 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 @contextmanager
-def running_front(target_url: str) -> Iterator[Front]:
-    with Front(target_url) as front:
-        threading.Thread(target=front.serve_forever, args=(0.02,), daemon=True).start()
+def serving(server: F) -> Iterator[F]:
+    with server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         try:
-            yield front
+            yield server
         finally:
-            front.shutdown()
+            server.shutdown()
+
+
+def running_front(target_url: str) -> AbstractContextManager[Front]:
+    return serving(Front(target_url))

@@ -25,6 +25,14 @@ use crate::plan::{Plan, Rules};
 use crate::server::Server;
 use crate::table::{Table, TableColumn};
 
+const EXAMPLE: &str = r#"{
+    "options": { "url": ["http://clickhouse.example:8123/"], "table": "people" },
+    "replies": [
+        { "when": "DESCRIBE", "body": { "data": [["id", "Int64"], ["name", "String"]] } },
+        { "when": "SELECT", "body": { "data": [] } }
+    ]
+}"#;
+
 pub struct ClickHouse {
     options: Options,
     server: Server,
@@ -142,6 +150,7 @@ impl Sink for ClickHouse {
 
     fn describe() -> Description {
         Description::new("clickhouse", env!("CARGO_PKG_VERSION"), "Inserts rows into a ClickHouse table")
+            .example(EXAMPLE)
     }
 
     fn open(options: Options) -> Result<Self> {

@@ -6,6 +6,8 @@ use cofferdam_sdk::{
 };
 use serde_json::json;
 
+const EXAMPLE: &str = r#"{ "options": { "column": "name" } }"#;
+
 #[derive(serde::Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Options {
@@ -26,6 +28,7 @@ impl Encoder for RawEncoder {
     fn describe() -> Description {
         Description::new("raw", env!("CARGO_PKG_VERSION"), "Writes one column of bytes or text unchanged")
             .produces(&[Kind::Raw])
+            .example(EXAMPLE)
     }
 
     fn open(options: Options, target: Target) -> Result<Self> {

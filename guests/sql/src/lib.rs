@@ -27,6 +27,8 @@ pub use crate::options::Options;
 pub use crate::plan::Plan;
 use crate::syntax::{Form, Item, Query, Term, parse_term};
 
+const EXAMPLE: &str = r#"{ "options": "SELECT id, upper(name) AS name FROM input WHERE id <> 2" }"#;
+
 pub struct Sql(Task);
 
 enum Task {
@@ -51,6 +53,7 @@ impl Transform for Sql {
             "Selects, filters and unnests rows with DuckDB's SQL",
         )
         .filters()
+        .example(EXAMPLE)
     }
 
     fn open(options: Options) -> Result<Self> {

@@ -10,6 +10,8 @@ use serde_json::json;
 
 use crate::MARK;
 
+const EXAMPLE: &str = r#"{ "options": { "column": "name" } }"#;
+
 #[derive(serde::Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Options {
@@ -29,6 +31,7 @@ impl Encoder for TextEncoder {
     fn describe() -> Description {
         Description::new("text", env!("CARGO_PKG_VERSION"), "Writes one column as messages or lines of text")
             .produces(&[Kind::Text])
+            .example(EXAMPLE)
     }
 
     fn open(options: Options, _target: Target) -> Result<Self> {

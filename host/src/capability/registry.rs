@@ -212,7 +212,7 @@ impl Registry {
             ("accept".into(), format!("{MEDIA_TYPE}, application/json")),
             ("content-type".into(), MEDIA_TYPE.into()),
         ];
-        self.http.send(Request { method: method.into(), url, headers, body }).await
+        Ok(self.http.send(Request { method: method.into(), url, headers, body }).await?)
     }
 }
 

@@ -40,6 +40,9 @@ struct Cli {
     /// Also look for NAME.wasm in this folder
     #[arg(long, global = true, value_name = "DIR")]
     connector_dir: Vec<PathBuf>,
+    /// Load only components that are built in, or signed by a public key in this file; may be repeated
+    #[arg(long, global = true, value_name = "PEM", env = "COFFERDAM_TRUSTED_KEYS", value_delimiter = ':')]
+    trust: Vec<PathBuf>,
     /// Log more, such as every skipped record
     #[arg(long, short, global = true)]
     verbose: bool,
@@ -82,9 +85,8 @@ enum Command {
     Convert(convert::ConvertArgs),
     /// Load a fixed-width file into Avro files, Parquet files or Kafka, with shredder's arguments
     Shred(shred::ShredArgs),
-    /// Show connectors
-    #[command(subcommand)]
-    Connector(connector::Command),
+    /// Show, write, test and share connectors
+    Connector(connector::ConnectorArgs),
 }
 
 #[derive(Args)]
@@ -132,7 +134,7 @@ pub fn main() -> ExitCode {
         _ => None,
     };
     options.threads = threads.map_or(options.threads, usize::from);
-    match block_on(options.threads, execute(cli.command, options)) {
+    match block_on(options.threads, execute(cli.command, options, cli.trust)) {
         Ok(code) => ExitCode::from(code),
         Err(Error::OutputClosed) => ExitCode::SUCCESS,
         Err(error) => {
@@ -157,8 +159,12 @@ fn block_on(threads: usize, work: impl Future<Output = Result<u8>> + Send + 'sta
     outcome?
 }
 
-async fn execute(command: Command, mut options: RunOptions) -> Result<u8> {
-    let engine = || Engine::new().map(Arc::new);
+async fn execute(command: Command, mut options: RunOptions, trusted_keys: Vec<PathBuf>) -> Result<u8> {
+    let engine = || {
+        let mut engine = Engine::new()?.trusting(&trusted_keys)?;
+        engine.compiler = std::env::current_exe().ok();
+        Ok::<_, Error>(Arc::new(engine))
+    };
     match command {
         Command::Run(args) => {
             options.until_end = args.until_end;
@@ -194,9 +200,7 @@ async fn execute(command: Command, mut options: RunOptions) -> Result<u8> {
             run::run(engine()?, spec, &options, &Report { summary: true, json: None, listen: None, advice })
                 .await
         }
-        Command::Connector(command) => {
-            connector::show(engine()?, command, &options.connector_dirs).await.map(|()| 0)
-        }
+        Command::Connector(args) => connector::execute(engine()?, args, &options.connector_dirs).await,
     }
 }
 

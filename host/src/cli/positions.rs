@@ -72,7 +72,7 @@ fn as_table(lines: &[(Entry, Option<Entry>)]) -> String {
     let cells = |(entry, before): &(Entry, Option<Entry>)| {
         let number = |number: Option<u64>| number.map(|number| number.to_string());
         let position = |entry: &Entry| number(entry.position).unwrap_or_else(|| "none".to_owned());
-        let own = if entry.file.is_some() { "state_dir" } else { "group" };
+        let own = if entry.topic.is_some() { "group" } else { "state_dir" };
         [
             ("STREAM", entry.stream.clone()),
             ("TOPIC", entry.topic.clone()),

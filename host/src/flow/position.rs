@@ -19,6 +19,8 @@ pub enum Partition {
         topic: String,
         index: i32,
     },
+    /// All that a source's component gives, by the component's name.
+    Service(String),
     /// One run's dead letters. They are delivered at least once, so no position is stored for them.
     DeadLetters,
 }
@@ -35,6 +37,7 @@ impl Partition {
                     [stream, topic].map(|name| name.replace('%', "%25").replace(':', "%3A"));
                 format!("iggy:{stream}:{topic}:{index}")
             }
+            Self::Service(name) => format!("source:{name}"),
             Self::DeadLetters => "dead-letters".to_owned(),
         }
     }
@@ -55,7 +58,7 @@ impl Partition {
     pub fn topic(&self) -> Option<&str> {
         match self {
             Self::Topic(topic, _) | Self::Iggy { topic, .. } => Some(topic),
-            Self::File(_) | Self::DeadLetters => None,
+            Self::File(_) | Self::Service(_) | Self::DeadLetters => None,
         }
     }
 
@@ -72,20 +75,23 @@ impl Partition {
     pub fn index(&self) -> i32 {
         match self {
             Self::Topic(_, index) | Self::Iggy { index, .. } => *index,
-            Self::File(_) | Self::DeadLetters => 0,
+            Self::File(_) | Self::Service(_) | Self::DeadLetters => 0,
         }
     }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Position {
-    /// The next record: a log's offset, or the count of a file's records before it.
+    /// The next record: a log's offset, or the count of the records before it.
     pub offset: u64,
     /// Tells apart sources of one name: a topic's id, or for input that is not remembered, the run.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub identity: Option<String>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub file: Option<FileMark>,
+    /// What a source's component goes on from.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cursor: Option<String>,
 }
 
 /// What a file held up to a position. A later run goes on from there only if it still does.
@@ -128,6 +134,10 @@ impl From<&ObjectMeta> for Stamp {
 }
 
 impl Position {
+    pub fn in_log(offset: u64, identity: Option<String>) -> Self {
+        Self { offset, identity, ..Self::default() }
+    }
+
     /// Whether the two may be positions in one and the same log.
     pub fn is_akin(&self, identity: &Option<String>) -> bool {
         self.identity.is_none() || identity.is_none() || self.identity == *identity

@@ -137,7 +137,7 @@ impl Span {
 
     pub fn range(&self, start: u64, end: u64) -> SourceRange {
         let source = match &self.lease.partition {
-            Partition::File(name) | Partition::Topic(name, _) => name.clone(),
+            Partition::File(name) | Partition::Service(name) | Partition::Topic(name, _) => name.clone(),
             Partition::Iggy { stream, topic, .. } => format!("{stream}/{topic}"),
             letters @ Partition::DeadLetters => letters.key(),
         };
@@ -183,6 +183,7 @@ impl fmt::Display for Partition {
                     one_line(topic, 255)
                 )
             }
+            Self::Service(name) => write!(f, "source `{}`", one_line(name, 255)),
             Self::DeadLetters => f.write_str("dead letters"),
         }
     }

@@ -20,7 +20,7 @@ use crate::spec::{OnError, PipelineSpec, SinkSpec, SourceSpec, StageSpec};
 use crate::{Error, Result};
 
 pub struct Stages {
-    pub source_name: &'static str,
+    pub source_name: String,
     /// Whether the decoder is given a file's bytes, and not messages.
     pub splits_files: bool,
     pub decoder: Option<Arc<Decoders>>,
@@ -121,7 +121,7 @@ impl Stages {
             sinks.push(Destination::new(workshop.clone(), sink, approach, sink_logs.clone()).await?);
         }
         Ok(Self {
-            source_name: spec.source.name(),
+            source_name: spec.source.name().to_owned(),
             splits_files: matches!(&spec.source, SourceSpec::File(file) if file.framing.is_none())
                 && !matches!(options.origin, Some(Origin::Replay(_))),
             decoder,

@@ -132,7 +132,7 @@ impl Pipeline {
         spec.sinks.iter_mut().for_each(|sink| sink.on_error = None);
         let stages = Stages::build(engine, &spec, options, access).await?;
         let mut types = stages.fit(access).await?;
-        if let Some(log) = open::check_source(&spec, connect).await? {
+        if let Some(log) = open::check_source(&spec, &stages, connect).await? {
             types.extend(stages.check_topics(&log.topics()).await?);
             types.extend(stages.check_samples(log).await?);
         }

@@ -11,10 +11,12 @@ use crate::flow::{Reading, Source};
 use crate::lake::raw::Archive;
 use crate::lake::{CommitLog, Positions, SinkLogs, escape, store_at};
 use crate::retry::Retry;
-use crate::spec::{FileSpec, OnError, PipelineSpec, SinkKind, SinkSpec, SourceSpec};
+use crate::sandbox::{GuestSource, Role};
+use crate::spec::{FileSpec, GuestSourceSpec, OnError, PipelineSpec, SinkKind, SinkSpec, SourceSpec};
 use crate::transport::file::{FileSource, Framing, Listed, Lister, Vetting};
 use crate::transport::iggy::IggySource;
 use crate::transport::kafka::KafkaSource;
+use crate::transport::polled::PolledSource;
 use crate::{Error, Result};
 
 /// Among instances that share a store, a staged file this old has surely lost its writer.
@@ -77,7 +79,11 @@ pub async fn claim(spec: &PipelineSpec, options: &RunOptions) -> Result<Claim> {
             "`--overwrite` would delete the raw lane `{name}`, which may be the only copy; use `--append`"
         )));
     }
-    let SourceSpec::File(source) = &spec.source else { return Ok(Claim { files: Vec::new(), lock: None }) };
+    let SourceSpec::File(source) = &spec.source else {
+        // No group shares a component's work out among instances.
+        let is_alone = matches!(spec.source, SourceSpec::Guest(_)) && options.preview.is_none();
+        return Ok(Claim { files: Vec::new(), lock: is_alone.then(|| lock(spec)).transpose()? });
+    };
     if overwrites && source.watch.is_some() && !options.until_end {
         return Err(Error::Refused(
             "`--overwrite` replaces files at the end, which `watch` never reaches; add `--until-end`".into(),
@@ -131,6 +137,19 @@ pub async fn open(
         SourceSpec::File(source) => {
             (Arc::new(open_files(spec, source, options, stages, claim.files).await?), false)
         }
+        SourceSpec::Guest(source) => {
+            let guest = open_guest(source, stages).await?;
+            let own_log = own_log(spec, None, &stages.retry).filter(|_| !look_only);
+            for log in own_log.iter().cloned().chain(stages.commit_logs().await) {
+                log.open().await?;
+                begin(&log, options, &Positions::new(), Duration::ZERO).await?;
+            }
+            let sink_logs = stages.sink_logs.fixed();
+            (
+                Arc::new(PolledSource::open(guest, source.poll_interval, reading, sink_logs, own_log).await?),
+                false,
+            )
+        }
         SourceSpec::Kafka(source) => {
             let source =
                 KafkaSource::open(source.clone(), reading, stages.sink_logs.clone(), stages.tally.clone())
@@ -176,16 +195,17 @@ async fn open_logs(
     Ok(())
 }
 
-/// Where files' positions are stored for the sinks that store none, if there are such sinks.
-pub fn own_log(
-    spec: &PipelineSpec,
-    source: &FileSpec,
-    recipe: Option<String>,
-    retry: &Retry,
-) -> Option<Arc<CommitLog>> {
-    let is_needed = source.remember
-        && !spec.sinks.iter().all(keeps_nothing)
-        && !spec.sinks.iter().all(SinkSpec::stores_positions);
+async fn open_guest(source: &GuestSourceSpec, stages: &Stages) -> Result<GuestSource> {
+    stages.workshop.sandbox.open(&source.stage, Role::Source, None, |stage, _| GuestSource::open(stage)).await
+}
+
+/// Where a source without a broker stores positions for the sinks that store none, if there are such sinks.
+pub fn own_log(spec: &PipelineSpec, recipe: Option<String>, retry: &Retry) -> Option<Arc<CommitLog>> {
+    let remembers = match &spec.source {
+        SourceSpec::File(source) => source.remember && !spec.sinks.iter().all(keeps_nothing),
+        _ => true,
+    };
+    let is_needed = remembers && !spec.sinks.iter().all(SinkSpec::stores_positions);
     let owner = escape(&[&spec.name]);
     is_needed.then(|| {
         Arc::new(CommitLog::in_store(store_at(&spec.state_dir, &owner, retry), &owner, recipe, retry.clone()))
@@ -199,7 +219,7 @@ async fn open_files(
     stages: &Stages,
     files: Vec<Listed>,
 ) -> Result<FileSource> {
-    let own_log = own_log(spec, source, Some(stages.recipe.clone()), &stages.retry);
+    let own_log = own_log(spec, Some(stages.recipe.clone()), &stages.retry);
     let watch = source.watch.filter(|_| !options.until_end && options.preview.is_none());
     // The source's own goes first: a sink without a position would take it over.
     let logs: Vec<_> = own_log.iter().cloned().chain(stages.commit_logs().await).collect();
@@ -269,7 +289,11 @@ async fn begin(
 }
 
 /// If it is a log and may `connect`, gives a reader that starts at the group's offsets and stores nothing.
-pub async fn check_source(spec: &PipelineSpec, connect: bool) -> Result<Option<Arc<dyn Source>>> {
+pub async fn check_source(
+    spec: &PipelineSpec,
+    stages: &Stages,
+    connect: bool,
+) -> Result<Option<Arc<dyn Source>>> {
     check_numbered_files(spec)?;
     if let SourceSpec::File(source) = &spec.source {
         check_outputs_are_not_read(spec, source)?;
@@ -293,6 +317,12 @@ pub async fn check_source(spec: &PipelineSpec, connect: bool) -> Result<Option<A
             return Ok(Some(Arc::new(
                 KafkaSource::open(source.clone(), reading, logs, Arc::default()).await?,
             )));
+        }
+        (SourceSpec::Guest(source), _) => {
+            let guest = open_guest(source, stages).await?;
+            if connect {
+                Retry::AT_START.run(|| guest.poll(None)).await?;
+            }
         }
         (SourceSpec::Iggy(_), false) => {}
         (SourceSpec::Iggy(source), true) => {

@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use super::{Change, Entry, Selection, Target, half_done};
+use super::{Change, Entry, Selection, Target, half_done, logs_without_broker};
 use crate::flow::{Partition, Position};
-use crate::lake::{CommitLog, Positions, SinkLogs};
-use crate::pipeline::{lock, own_log};
+use crate::lake::{CommitLog, Positions};
+use crate::pipeline::lock;
 use crate::retry::Retry;
 use crate::spec::{FileSpec, PipelineSpec};
 use crate::transport::file::{self, Listed, Lister};
@@ -24,14 +24,7 @@ fn partition(file: &Listed) -> Partition {
 
 impl Files {
     pub async fn find(spec: &PipelineSpec, source: &FileSpec, selection: &Selection) -> Result<Self> {
-        let sink_logs = SinkLogs::new(spec, &spec.sinks, None, &Retry::AT_START);
-        let of_sinks = spec.sinks.iter().zip(sink_logs.fixed());
-        let of_sinks = of_sinks.filter_map(|(sink, log)| Some((Some(sink.name.clone()), log.clone()?)));
-        let logs: Vec<_> = own_log(spec, source, None, &Retry::AT_START)
-            .map(|log| (None, log))
-            .into_iter()
-            .chain(of_sinks)
-            .collect();
+        let logs = logs_without_broker(spec);
         if logs.is_empty() || !source.remember {
             return Err(Error::Refused(
                 "this pipeline stores no positions: it only prints, reads standard input or has `remember: false`".into(),
@@ -69,12 +62,18 @@ impl Files {
             let position = match target {
                 Target::Earliest | Target::Offset(0) => Position::default(),
                 // The digest of all of it, so that no record of a file that takes its place is passed over.
-                Target::Offset(offset) => {
-                    Position { offset, identity: None, file: Some(file::mark(file, false).await?) }
-                }
-                Target::Latest => {
-                    Position { offset: 0, identity: None, file: Some(file::mark(file, true).await?) }
-                }
+                Target::Offset(offset) => Position {
+                    offset,
+                    identity: None,
+                    file: Some(file::mark(file, false).await?),
+                    cursor: None,
+                },
+                Target::Latest => Position {
+                    offset: 0,
+                    identity: None,
+                    file: Some(file::mark(file, true).await?),
+                    cursor: None,
+                },
                 Target::Time(_) => {
                     let advice = "use `earliest`, `latest` or a number of records";
                     return Err(Error::Refused(format!("the records of a file have no time; {advice}")));

@@ -106,7 +106,7 @@ impl Log {
         let mut by_log: Vec<(&Arc<CommitLog>, Positions)> = Vec::new();
         for partition @ Surveyed { standing, sinks } in &self.partitions {
             let offset = self.resolve(standing, target).await?;
-            let position = Position { offset, identity: standing.identity.clone(), file: None };
+            let position = Position::in_log(offset, standing.identity.clone());
             for before in self.entries_of(partition).await? {
                 changes.push(Change {
                     after: self.entry(standing, before.sink.as_deref(), Some(&position)),

@@ -1,5 +1,6 @@
 //! Shows and moves a pipeline's positions, wherever they are stored. It loads no connector.
 
+mod cursor;
 mod files;
 mod log;
 mod target;
@@ -9,9 +10,13 @@ use std::sync::Arc;
 use serde::Serialize;
 pub use target::{Target, parse_time};
 
+use self::cursor::Cursor;
 use self::files::Files;
 use self::log::Log;
 use crate::flow::{Group, Partition};
+use crate::lake::{CommitLog, SinkLogs};
+use crate::pipeline::own_log;
+use crate::retry::Retry;
 use crate::spec::{PipelineSpec, SourceSpec};
 use crate::transport::iggy::IggyGroup;
 use crate::transport::kafka::KafkaGroup;
@@ -24,7 +29,7 @@ pub struct Entry {
     pub topic: Option<String>,
     pub partition: Option<i32>,
     pub file: Option<String>,
-    /// `None` for the source's own position: its group's, or for files the one under `state_dir`.
+    /// `None` for the source's own position: its group's, or else the one under `state_dir`.
     pub sink: Option<String>,
     /// The next record to read; `None` where nothing is stored.
     pub position: Option<u64>,
@@ -99,12 +104,14 @@ fn keep<T, W: std::fmt::Display>(
 pub enum Positions {
     Log(Log),
     Files(Files),
+    Cursor(Cursor),
 }
 
 impl Positions {
     pub async fn find(spec: &PipelineSpec, selection: &Selection) -> Result<Self> {
         let (group, starts_at_latest): (Arc<dyn Group>, _) = match &spec.source {
             SourceSpec::File(source) => return Files::find(spec, source, selection).await.map(Self::Files),
+            SourceSpec::Guest(_) => return Cursor::find(spec, selection).map(Self::Cursor),
             SourceSpec::Kafka(source) => (Arc::new(KafkaGroup::new(source)?), source.start_at_latest),
             SourceSpec::Iggy(source) => (Arc::new(IggyGroup::connect(source).await?), source.start_at_latest),
         };
@@ -115,6 +122,7 @@ impl Positions {
         match self {
             Self::Log(log) => log.entries().await,
             Self::Files(files) => files.entries().await,
+            Self::Cursor(cursor) => cursor.entries().await,
         }
     }
 
@@ -123,8 +131,17 @@ impl Positions {
         match self {
             Self::Log(log) => log.set(target, dry_run).await,
             Self::Files(files) => files.set(target, dry_run).await,
+            Self::Cursor(cursor) => cursor.set(target, dry_run).await,
         }
     }
+}
+
+/// Each with its sink's name, unless it is the source's own.
+fn logs_without_broker(spec: &PipelineSpec) -> Vec<(Option<String>, Arc<CommitLog>)> {
+    let sink_logs = SinkLogs::new(spec, &spec.sinks, None, &Retry::AT_START);
+    let of_sinks = spec.sinks.iter().zip(sink_logs.fixed());
+    let of_sinks = of_sinks.filter_map(|(sink, log)| Some((Some(sink.name.clone()), log.clone()?)));
+    own_log(spec, None, &Retry::AT_START).map(|log| (None, log)).into_iter().chain(of_sinks).collect()
 }
 
 /// For a failure after the first of several places has taken the new positions.

@@ -145,6 +145,7 @@ fn first_partition(source: &SourceSpec) -> Partition {
     let first = |topics: &[String]| topics.first().map_or("test", String::as_str).to_owned();
     match source {
         SourceSpec::File(_) => Partition::File("input".to_owned()),
+        SourceSpec::Guest(_) => Partition::Service(source.name().to_owned()),
         SourceSpec::Kafka(source) => Partition::Topic(first(&source.topics), 0),
         SourceSpec::Iggy(source) => {
             let (stream, topics) = &source.streams[0];

@@ -1,6 +1,6 @@
 //! The contract's generated bindings. Arguments borrow, so a batch is copied only into the guest.
 
-pub use imports::cofferdam::connector::{compress, http, input, log, registry, schemas, types};
+pub use imports::cofferdam::connector::{compress, http, input, log, registry, schemas, socket, types};
 
 pub mod imports {
     wasmtime::component::bindgen!({
@@ -13,11 +13,15 @@ pub mod imports {
                 export cofferdam:connector/transform@0.1.0;
                 export cofferdam:connector/encoder@0.1.0;
                 export cofferdam:connector/sink@0.1.0;
+                export cofferdam:connector/source@0.1.0;
             }
         ",
         imports: {
             "cofferdam:connector/registry": async,
-            "cofferdam:connector/http": async,
+            "cofferdam:connector/http": async | trappable,
+            "cofferdam:connector/socket": async | trappable,
+            "cofferdam:connector/schemas.intern": trappable,
+            "cofferdam:connector/log": trappable,
             "cofferdam:connector/compress.compress": async,
             "cofferdam:connector/compress.decompress": async,
         },
@@ -26,4 +30,4 @@ pub mod imports {
     });
 }
 
-pub use imports::exports::cofferdam::connector::{decoder, encoder, sink, transform};
+pub use imports::exports::cofferdam::connector::{decoder, encoder, sink, source, transform};

@@ -13,7 +13,7 @@ use std::time::Duration;
 use wasmtime::Engine;
 use wasmtime::component::Component;
 
-use super::connector::sha256;
+use crate::distribution::sha256;
 
 /// An older entry is deleted when another is added. If it is still in use, it is compiled once more.
 const MAX_AGE: Duration = Duration::from_secs(30 * 86_400);
@@ -23,17 +23,19 @@ pub struct Cache {
 }
 
 impl Cache {
-    pub fn from_environment() -> Self {
-        let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty()).map(PathBuf::from);
-        let root = variable("COFFERDAM_CACHE_DIR")
-            .or_else(|| Some(variable("XDG_CACHE_HOME")?.join("cofferdam")))
-            .or_else(|| Some(variable("HOME")?.join(".cache/cofferdam")));
+    pub fn new(root: Option<PathBuf>) -> Self {
         Self { folder: root.map(|root| root.join("compiled")) }
     }
 
     /// Blocks while it compiles. Without a usable folder everything still works, and only starts more slowly.
-    pub fn load(&self, engine: &Engine, origin: &str, wasm: &[u8]) -> wasmtime::Result<Component> {
-        let Some(folder) = &self.folder else { return Component::from_binary(engine, wasm) };
+    pub fn load(
+        &self,
+        engine: &Engine,
+        origin: &str,
+        wasm: &[u8],
+        compile: impl FnOnce() -> wasmtime::Result<Component>,
+    ) -> wasmtime::Result<Component> {
+        let Some(folder) = &self.folder else { return compile() };
         let mut settings = DefaultHasher::new();
         engine.precompile_compatibility_hash().hash(&mut settings);
         let entry = folder.join(format!("{}-{:016x}.cwasm", sha256(wasm), settings.finish()));
@@ -45,7 +47,7 @@ impl Cache {
             tracing::debug!("the cache has {origin}");
             return Ok(component);
         }
-        let component = Component::from_binary(engine, wasm)?;
+        let component = compile()?;
         tracing::debug!("compiled {origin}");
         if let Err(error) = store(folder, &entry, &component.serialize()?) {
             tracing::warn!("cannot cache {origin} in {}: {error}; set COFFERDAM_CACHE_DIR", folder.display());

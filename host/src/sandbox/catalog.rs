@@ -4,22 +4,23 @@ use std::borrow::Cow;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use super::connector::sha256;
-use crate::spec::{Key, PinnedConnector, SinkSpec, nearest, read_at_most};
+use crate::capability::Access;
+use crate::distribution::Store;
+use crate::spec::{Home, Key, PinnedConnector, SinkSpec, SourceSpec, nearest};
 use crate::{Error, Result};
 
-const MAX_COMPONENT_BYTES: u64 = 128 << 20;
-
-const BUILT_IN: [(&str, &[u8]); 11] = [
+const BUILT_IN: [(&str, &[u8]); 13] = [
     ("avro", include_bytes!("../../builtin/avro.wasm")),
     ("clickhouse", include_bytes!("../../builtin/clickhouse.wasm")),
     ("csv", include_bytes!("../../builtin/csv.wasm")),
     ("fixed_width", include_bytes!("../../builtin/fixed_width.wasm")),
     ("flatbuffers", include_bytes!("../../builtin/flatbuffers.wasm")),
+    ("http", include_bytes!("../../builtin/http.wasm")),
     ("json", include_bytes!("../../builtin/json.wasm")),
     ("parquet", include_bytes!("../../builtin/parquet.wasm")),
     ("protobuf", include_bytes!("../../builtin/protobuf.wasm")),
     ("raw", include_bytes!("../../builtin/raw.wasm")),
+    ("redis", include_bytes!("../../builtin/redis.wasm")),
     ("sql", include_bytes!("../../builtin/sql.wasm")),
     ("text", include_bytes!("../../builtin/text.wasm")),
 ];
@@ -27,34 +28,35 @@ const BUILT_IN: [(&str, &[u8]); 11] = [
 #[derive(Debug, Clone)]
 pub enum Entry {
     BuiltIn(&'static str, &'static [u8]),
-    File { path: PathBuf, sha256: Option<String> },
+    Stranger(Home),
 }
 
 impl Entry {
+    pub fn file(path: PathBuf) -> Self {
+        Self::Stranger(Home::File { path, sha256: None })
+    }
+
+    pub fn built_in(name: &str) -> Option<Self> {
+        BUILT_IN.into_iter().find(|(own, _)| *own == name).map(|(name, bytes)| Self::BuiltIn(name, bytes))
+    }
+
+    pub fn is_built_in(&self) -> bool {
+        matches!(self, Self::BuiltIn(..))
+    }
+
     pub fn origin(&self) -> String {
         match self {
             Self::BuiltIn(name, _) => format!("built-in {name}"),
-            Self::File { path, .. } => path.display().to_string(),
+            Self::Stranger(Home::File { path, .. }) => path.display().to_string(),
+            Self::Stranger(Home::Registry { reference, .. }) => reference.whole(),
         }
     }
 
-    pub fn bytes(&self) -> Result<Cow<'static, [u8]>> {
-        let (path, pinned) = match self {
-            Self::BuiltIn(_, bytes) => return Ok(Cow::Borrowed(bytes)),
-            Self::File { path, sha256 } => (path, sha256),
-        };
-        let bytes = read_at_most(path, MAX_COMPONENT_BYTES)?;
-        match pinned.as_ref().map(|pinned| (pinned, sha256(&bytes))) {
-            Some((pinned, actual)) if !pinned.eq_ignore_ascii_case(&actual) => Err(Error::Refused(format!(
-                "{} has the sha256 {actual}, not the pinned {pinned}",
-                path.display()
-            ))),
-            _ => Ok(Cow::Owned(bytes)),
+    pub async fn bytes(&self, store: &Store, access: Access) -> Result<Cow<'static, [u8]>> {
+        match self {
+            Self::BuiltIn(_, bytes) => Ok(Cow::Borrowed(bytes)),
+            Self::Stranger(home) => store.obtain(home, access != Access::Offline).await.map(Cow::Owned),
         }
-    }
-
-    pub fn digest(&self) -> Result<String> {
-        Ok(sha256(&self.bytes()?))
     }
 }
 
@@ -64,7 +66,16 @@ pub struct Catalog {
     shadows: BTreeMap<String, PathBuf>,
 }
 
+fn is_native(name: &str) -> bool {
+    SinkSpec::NATIVE.contains(&name) || SourceSpec::NAMES.contains(&name)
+}
+
 impl Catalog {
+    /// Whether a connector of this name would shadow one that comes with the host.
+    pub fn is_taken(name: &str) -> bool {
+        is_native(name) || Entry::built_in(name).is_some()
+    }
+
     /// Looks in `connectors/` under `folder`, then in `more_folders`. The first file of a name counts.
     pub fn new(folder: &Path, more_folders: &[PathBuf], pinned: &[PinnedConnector]) -> Result<Self> {
         let mut files = BTreeMap::new();
@@ -81,21 +92,21 @@ impl Catalog {
             BUILT_IN.map(|(name, bytes)| (name.to_owned(), Entry::BuiltIn(name, bytes))).into();
         let mut shadows = BTreeMap::new();
         for (name, path) in files {
-            if entries.contains_key(&name) || SinkSpec::NATIVE.contains(&name.as_str()) {
+            if entries.contains_key(&name) || is_native(&name) {
                 shadows.insert(name, path);
             } else {
-                entries.insert(name, Entry::File { path, sha256: None });
+                entries.insert(name, Entry::file(path));
             }
         }
-        for PinnedConnector { name, path, sha256 } in pinned {
-            if SinkSpec::NATIVE.contains(&name.name.as_str()) {
+        for PinnedConnector { name, home } in pinned {
+            if is_native(&name.name) {
                 return Err(name
                     .place
-                    .error("the host's own sinks cannot be replaced; choose another name")
+                    .error("the host's own sources and sinks cannot be replaced; choose another name")
                     .into());
             }
             shadows.remove(&name.name);
-            entries.insert(name.name.clone(), Entry::File { path: path.clone(), sha256: sha256.clone() });
+            entries.insert(name.name.clone(), Entry::Stranger(home.clone()));
         }
         Ok(Self { entries, shadows })
     }

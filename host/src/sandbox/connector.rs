@@ -2,30 +2,39 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
 use cofferdam_data::Kind;
-use sha2::{Digest, Sha256};
 use wasmparser::{CanonicalFunction, Parser, Payload};
-use wasmtime::component::InstancePre;
+use wasmtime::component::{Component, InstancePre};
 
-use super::Engine;
-use super::bindings::{decoder, encoder, sink, transform};
+use super::bindings::{decoder, encoder, sink, source, transform};
 use super::instance::{Instance, call};
 use super::state::{Grants, State};
+use super::{Engine, Entry, compiler, wasi};
+use crate::capability::Access;
 use crate::error::Fault;
+use crate::spec::Limits;
 use crate::terminal::one_line;
 use crate::{Error, Result};
 
 const PACKAGE: &str = "cofferdam:connector/";
-const CONTRACT_VERSION: &str = "0.1.0";
+pub const CONTRACT_VERSION: &str = "0.1.0";
 const MAX_OPTIONS_SCHEMA_BYTES: usize = 1 << 20;
+/// A larger component takes long enough to compile for the user to wonder.
+const QUICK_BYTES: usize = 4 << 20;
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, clap::ValueEnum)]
 pub enum Role {
+    Source,
     Decoder,
     Transform,
     Encoder,
     Sink,
+}
+
+impl Role {
+    pub const ALL: [Self; 5] = [Self::Source, Self::Decoder, Self::Transform, Self::Encoder, Self::Sink];
 }
 
 impl fmt::Display for Role {
@@ -34,7 +43,7 @@ impl fmt::Display for Role {
     }
 }
 
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Manifest {
     pub name: String,
     pub version: String,
@@ -51,56 +60,87 @@ pub struct Manifest {
 pub struct Connector {
     /// A path, or "built-in" and its name.
     pub origin: String,
+    pub is_built_in: bool,
     pub roles: Vec<Role>,
     /// What it imports. This is read from the component, so it cannot understate it.
     pub capabilities: Vec<String>,
+    /// The full names of all that it imports and exports.
+    pub imports: Vec<String>,
+    pub exports: Vec<String>,
     pub(super) linked: InstancePre<State>,
 }
 
-pub fn sha256(bytes: &[u8]) -> String {
-    format!("{:x}", Sha256::digest(bytes))
-}
-
 impl Connector {
-    /// Blocks while it compiles, unless the cache has the result.
-    pub fn compile(engine: &Engine, origin: String, bytes: &[u8]) -> Result<Self> {
+    /// Fetches it if need be, checks its digest and signature, and compiles it unless the cache has the result.
+    pub async fn load(
+        engine: &Arc<Engine>,
+        entry: &Entry,
+        access: Access,
+        compile_time: Duration,
+    ) -> Result<Self> {
+        let (bytes, origin) = (entry.bytes(&engine.store, access).await?, entry.origin());
+        let (engine, limit) = (engine.clone(), (!entry.is_built_in()).then_some(compile_time));
+        tokio::task::spawn_blocking(move || Self::compile(&engine, origin, &bytes, limit)).await?
+    }
+
+    /// Blocks. Only a built-in has no time limit.
+    pub fn compile(engine: &Engine, origin: String, bytes: &[u8], limit: Option<Duration>) -> Result<Self> {
         let refused = |why: String| {
             Error::Refused(format!("{origin} is not a usable connector: {}", one_line(&why, 600)))
         };
+        let failed = |error: wasmtime::Error| refused(format!("{error:#}"));
         screen(bytes).map_err(refused)?;
-        let component =
-            engine.cache.load(&engine.wasm, &origin, bytes).map_err(|error| refused(format!("{error:#}")))?;
+        let compile = || match limit {
+            Some(limit) => {
+                if bytes.len() > QUICK_BYTES {
+                    tracing::info!("compiling {origin}, which later runs find in the cache");
+                }
+                compiler::compile(engine, bytes, limit)
+            }
+            None => Component::from_binary(&engine.wasm, bytes),
+        };
+        let component = engine.cache.load(&engine.wasm, &origin, bytes, compile).map_err(failed)?;
         let component_type = component.component_type();
+        let imports: Vec<_> = component_type.imports(&engine.wasm).map(|(name, _)| name.to_owned()).collect();
+        let exports: Vec<_> = component_type.exports(&engine.wasm).map(|(name, _)| name.to_owned()).collect();
         let mut capabilities = Vec::new();
-        for (import, _) in component_type.imports(&engine.wasm) {
+        for import in &imports {
             match interface(import).map_err(refused)? {
                 Some("types") => {}
                 Some(capability) => capabilities.push(capability.to_owned()),
+                None if wasi::is_linked(import) => capabilities.push("wasi".to_owned()),
                 None => return Err(refused(format!("it imports `{import}`, which no connector is granted"))),
             }
         }
         let mut roles = Vec::new();
-        for (export, _) in component_type.exports(&engine.wasm) {
+        for export in &exports {
             let name = interface(export).map_err(refused)?;
-            let all = [Role::Decoder, Role::Transform, Role::Encoder, Role::Sink];
-            roles.extend(all.into_iter().find(|role| Some(role.to_string().as_str()) == name));
+            roles.extend(Role::ALL.into_iter().find(|role| Some(role.to_string().as_str()) == name));
         }
         roles.sort_unstable();
         capabilities.sort_unstable();
+        capabilities.dedup();
         if roles.is_empty() {
-            return Err(refused("it exports no decoder, transform, encoder or sink".to_owned()));
+            return Err(refused("it exports no source, decoder, transform, encoder or sink".to_owned()));
         }
-        let linked =
-            engine.linker.instantiate_pre(&component).map_err(|error| refused(format!("{error:#}")))?;
-        Ok(Self { origin, roles, capabilities, linked })
+        let linker = engine.linker(capabilities.iter().any(|name| name == "wasi")).map_err(failed)?;
+        let linked = linker.instantiate_pre(&component).map_err(failed)?;
+        Ok(Self { origin, is_built_in: limit.is_none(), roles, capabilities, imports, exports, linked })
     }
 
     pub async fn describe(&self, role: Role) -> Result<Manifest> {
-        self.try_describe(role).await.map_err(|fault| Error::Guest { stage: self.origin.clone(), fault })
+        self.describe_within(role, Limits::default()).await
     }
 
-    async fn try_describe(&self, role: Role) -> Result<Manifest, Fault> {
-        let grants = Arc::new(Grants::none(self.origin.clone()));
+    /// A stage's memory limit counts only where it is above the default, so that a low one is blamed on the stage.
+    pub async fn describe_within(&self, role: Role, limits: Limits) -> Result<Manifest> {
+        let limits = Limits { memory: limits.memory.max(Limits::default().memory), ..limits };
+        let blame = |fault| Error::Guest { stage: format!("{}, describing itself,", self.origin), fault };
+        self.try_describe(role, limits).await.map_err(blame)
+    }
+
+    async fn try_describe(&self, role: Role, limits: Limits) -> Result<Manifest, Fault> {
+        let grants = Arc::new(Grants::none(self.origin.clone(), limits));
         macro_rules! describe {
             ($role:ident) => {{
                 let mut instance = Instance::<$role::Guest>::new(&self.linked, grants).await?;
@@ -108,6 +148,7 @@ impl Connector {
             }};
         }
         let manifest = match role {
+            Role::Source => describe!(source),
             Role::Decoder => describe!(decoder),
             Role::Transform => describe!(transform),
             Role::Encoder => describe!(encoder),
@@ -136,9 +177,9 @@ impl Connector {
 fn interface(full_name: &str) -> Result<Option<&str>, String> {
     match full_name.strip_prefix(PACKAGE).and_then(|rest| rest.split_once('@')) {
         Some((name, CONTRACT_VERSION)) => Ok(Some(name)),
-        Some((_, version)) => {
-            Err(format!("it is built for contract {version}, and this host has {CONTRACT_VERSION}"))
-        }
+        Some((_, version)) => Err(format!(
+            "it is built for contract {version}, and this host has {CONTRACT_VERSION}; rebuild it with `cofferdam connector build`, or use the Cofferdam that it was built for"
+        )),
         None => Ok(None),
     }
 }

@@ -116,7 +116,7 @@ fn lift_column(column: wit::ColumnResult) -> Column {
     Column { len: length as usize, validity, offsets, values, children: Vec::new() }
 }
 
-fn lift_messages(messages: wit::MessagesResult) -> Messages {
+pub fn lift_messages(messages: wit::MessagesResult) -> Messages {
     let headers = messages.headers.map(|headers| {
         let children = [headers.names, headers.values].map(lift_column).into();
         Column { children, ..lift_column(headers.entries) }

@@ -6,7 +6,7 @@ use cofferdam_data::{Chunk, Foresight, Messages, Outcome, Shape};
 
 use super::bindings::decoder::{self as bindings, ChunkParam, Guest};
 use super::instance::{Instance, call};
-use super::stage::Pool;
+use super::pool::Pool;
 use super::{Stage, convert};
 use crate::Result;
 

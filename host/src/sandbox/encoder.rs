@@ -10,7 +10,7 @@ use tokio::sync::OnceCell;
 
 use super::bindings::encoder::{Block as BlockResult, Guest, Target as TargetParam};
 use super::instance::{Instance, call};
-use super::stage::{Plans, Pool};
+use super::pool::{Plans, Pool};
 use super::{Decoder, Role, Stage, convert, read_back};
 use crate::Result;
 
@@ -69,6 +69,11 @@ impl Encoder {
     /// For a format whose blocks are made of many batches: how many bytes of them make a good one.
     pub async fn group_bytes(&self, input: &Shape) -> Result<Option<usize>> {
         Ok(self.full_plan(input).await?.group_bytes)
+    }
+
+    /// The options with which its own decoder reads it back, if it has one.
+    pub async fn reader_options(&self, input: &Shape) -> Result<Option<String>> {
+        Ok(self.full_plan(input).await?.reader_options.clone())
     }
 
     async fn full_plan(&self, input: &Shape) -> Result<Arc<Plan>> {

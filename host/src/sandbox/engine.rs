@@ -1,5 +1,7 @@
 //! The WebAssembly engine, and the clock that interrupts guests.
 
+use std::path::PathBuf;
+use std::sync::OnceLock;
 use std::time::Duration;
 
 use parking_lot::{Condvar, Mutex};
@@ -9,6 +11,8 @@ use wasmtime::{Config, ProfilingStrategy};
 use super::bindings::imports::Everything;
 use super::cache::Cache;
 use super::state::State;
+use super::wasi;
+use crate::distribution::{Store, Trust, cache_folder};
 use crate::{Error, Result};
 
 /// How often a running guest gives way to other work, and has its deadline checked.
@@ -39,15 +43,20 @@ fn rest_while_idle() {
 /// Shared by all of a process's pipelines.
 pub struct Engine {
     pub(super) wasm: wasmtime::Engine,
-    pub(super) linker: Linker<State>,
+    linker: Linker<State>,
+    /// Made on first use, since no built-in needs it.
+    wasi_linker: OnceLock<Linker<State>>,
     pub(super) cache: Cache,
+    /// The `cofferdam` program. Without it, a compilation that takes too long is left behind, and not stopped.
+    pub(crate) compiler: Option<PathBuf>,
+    pub(crate) store: Store,
 }
 
 impl Engine {
     pub fn new() -> Result<Self> {
         let internal =
             |error: wasmtime::Error| Error::Internal(format!("cannot start the sandbox: {error:#}"));
-        let cache = Cache::from_environment();
+        let cache = Cache::new(cache_folder());
         let mut config = Config::new();
         config.epoch_interruption(true).wasm_memory64(false);
         if std::env::var_os("COFFERDAM_PERFMAP").is_some() {
@@ -68,6 +77,24 @@ impl Engine {
             .name("epoch".into())
             .spawn(tick)
             .map_err(|error| internal(error.into()))?;
-        Ok(Self { wasm, linker, cache })
+        let store = Store::new(cache_folder(), Trust::default());
+        Ok(Self { wasm, linker, wasi_linker: OnceLock::new(), cache, compiler: None, store })
+    }
+
+    /// From now on, a component that is not built in must be signed by one of the keys in these PEM files.
+    pub fn trusting(self, public_keys: &[PathBuf]) -> Result<Self> {
+        Ok(Self { store: Store::new(cache_folder(), Trust::load(public_keys)?), ..self })
+    }
+
+    pub(super) fn linker(&self, with_wasi: bool) -> wasmtime::Result<&Linker<State>> {
+        match self.wasi_linker.get() {
+            _ if !with_wasi => Ok(&self.linker),
+            Some(linker) => Ok(linker),
+            None => {
+                let mut linker = self.linker.clone();
+                wasi::link(&mut linker)?;
+                Ok(self.wasi_linker.get_or_init(|| linker))
+            }
+        }
     }
 }

@@ -7,11 +7,14 @@ use std::task::Poll;
 use std::time::Duration;
 
 use rustix::time::{ClockId, clock_gettime};
-use wasmtime::component::InstancePre;
+use wasmtime::component::{InstancePre, ResourceTableError};
 use wasmtime::{Store, Trap, WasmBacktrace};
 
 use super::engine::on_the_clock;
-use super::state::{Grants, MemoryExhausted, State};
+use super::state::{Grants, MemoryExhausted, Panic, State};
+use super::wasi::MAX_HANDLES;
+use crate::capability::Breach;
+use crate::capability::log::MAX_LINE_CHARS;
 use crate::error::Fault;
 use crate::terminal::one_line;
 
@@ -30,6 +33,7 @@ macro_rules! call {
         let instance: &mut $crate::sandbox::instance::Instance<_> = &mut $instance;
         let grants = instance.store.data().grants.clone();
         instance.usable = false;
+        instance.store.data_mut().spent = Default::default();
         let call = instance.exports.$export(&mut instance.store, $($argument),*);
         let reply = $crate::sandbox::instance::within(&grants, call).await;
         instance.usable = matches!(reply, Some(Ok(_)));
@@ -60,7 +64,7 @@ macro_rules! exports {
         }
     )*};
 }
-exports!(decoder transform encoder sink);
+exports!(decoder transform encoder sink source);
 
 impl<E: Exports> Instance<E> {
     pub async fn new(linked: &InstancePre<State>, grants: Arc<Grants>) -> Result<Self, Fault> {
@@ -103,26 +107,44 @@ fn thread_time() -> Duration {
 }
 
 pub fn explain<T>(store: &mut Store<State>, reply: Option<wasmtime::Result<T>>) -> Result<T, Fault> {
-    let state = store.data_mut();
-    let (limits, panic) = (state.grants.limits, state.panic.take());
-    let error = match reply.ok_or(Fault::Deadline(limits.deadline))? {
+    let grants = &store.data().grants;
+    let error = match reply.ok_or(Fault::Deadline(grants.limits.deadline))? {
         Ok(value) => return Ok(value),
-        Err(error) if error.is::<MemoryExhausted>() => return Err(Fault::Memory(limits.memory)),
+        Err(error) if error.is::<MemoryExhausted>() => return Err(Fault::Memory(grants.limits.memory)),
         Err(error) => error,
     };
-    let mut report = match (panic, error.downcast_ref::<Trap>()) {
-        (Some(panic), _) if panic.starts_with("panicked") => panic,
-        (Some(panic), _) => format!("panicked: {panic}"),
-        (None, Some(trap)) => format!("crashed: {trap}"),
-        (None, None) => format!("was stopped: {}", one_line(&error.root_cause().to_string(), 500)),
+    let tidy = |text: &str, max_chars| one_line(&grants.http.redact(text), max_chars);
+    if let Some(Breach(rule)) = error.downcast_ref() {
+        return Err(Fault::Breach(tidy(rule, MAX_LINE_CHARS)));
+    }
+    if let Some(ResourceTableError::Full) = error.downcast_ref() {
+        return Err(Fault::Breach(format!("it holds more than {MAX_HANDLES} handles")));
+    }
+    let (what, mut frames) = match (error.downcast_ref(), error.downcast_ref::<Trap>()) {
+        (Some(Panic(words)), _) => {
+            let mut parts = words.split("\nin ");
+            let message = parts.next().unwrap_or_default().replacen(":\n", ": ", 1);
+            let verb = if message.starts_with("panicked") { "" } else { "panicked: " };
+            (format!("{verb}{message}"), parts.take(MAX_FRAMES_SHOWN).map(str::to_owned).collect())
+        }
+        (None, Some(trap)) => (format!("crashed: {trap}"), Vec::new()),
+        (None, None) => (format!("was stopped: {}", error.root_cause()), Vec::new()),
     };
+    if frames.is_empty() {
+        frames = function_names(&error);
+    }
+    let frames: String = frames.iter().map(|name| format!("\n    in {}", tidy(name, 160))).collect();
+    Err(Fault::Trapped(tidy(&what, MAX_LINE_CHARS) + &frames))
+}
+
+fn function_names(error: &wasmtime::Error) -> Vec<String> {
     let frames = error.downcast_ref::<WasmBacktrace>().map_or(&[][..], WasmBacktrace::frames);
-    let is_plumbing =
-        |name: &String| ["panic", "abort", "backtrace", "unwind"].iter().any(|word| name.contains(word));
+    let is_plumbing = |name: &String| {
+        ["panic", "abort", "backtrace", "unwind", "connector/log", "connector::log"]
+            .iter()
+            .any(|word| name.contains(word))
+    };
     let names =
         frames.iter().filter_map(|frame| Some(format!("{:#}", rustc_demangle::demangle(frame.func_name()?))));
-    for name in names.skip_while(is_plumbing).take(MAX_FRAMES_SHOWN) {
-        report += &format!("\n    in {}", one_line(&name, 160));
-    }
-    Err(Fault::Trapped(report))
+    names.skip_while(is_plumbing).take(MAX_FRAMES_SHOWN).collect()
 }

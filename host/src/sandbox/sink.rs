@@ -6,7 +6,7 @@ use cofferdam_data::{Payload, Receipt, Reject, Shape, SourceRange};
 
 use super::bindings::sink::{Guest, Range};
 use super::instance::{Instance, call};
-use super::stage::{Plans, Pool};
+use super::pool::{Plans, Pool};
 use super::{Stage, convert};
 use crate::{Error, Result};
 

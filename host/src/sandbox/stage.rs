@@ -1,12 +1,9 @@
-//! A connector configured for one place in a pipeline, and the pool of its instances.
+//! A connector configured for one place in a pipeline.
 
 use std::collections::HashMap;
-use std::ops::{Deref, DerefMut};
 use std::sync::Arc;
 
 use cofferdam_data::{Kind, Malformed, Outcome, Shape};
-use parking_lot::Mutex;
-use tokio::sync::{Semaphore, SemaphorePermit};
 
 use super::bindings::types;
 use super::instance::{Exports, Instance};
@@ -18,9 +15,11 @@ use crate::capability::http::Http;
 use crate::capability::log::{Log, MAX_LINE_CHARS};
 use crate::capability::registry::{GivenSchemas, Registry};
 use crate::capability::schemas::Schemas;
+use crate::capability::socket::Sockets;
+use crate::capability::stand_in::StandIn;
 use crate::error::Fault;
 use crate::retry::Retry;
-use crate::spec::{Node, Options, SinkSpec, StageSpec};
+use crate::spec::{Limits, Node, Options, SinkSpec, SourceSpec, StageSpec, unwritten};
 use crate::terminal::one_line;
 use crate::{Error, Result};
 
@@ -83,8 +82,10 @@ impl Sandbox {
                 .error(format!("`{name}` has no {role}; its roles are: {}", roles.join(", ")))
                 .into());
         }
-        let manifest = connector.describe(role).await?;
-        let Options { json, registry, http } = Options::resolve(spec, &manifest.options_schema)?;
+        let manifest = connector.describe_within(role, spec.limits).await?;
+        let Options { json, registry, http } =
+            Options::resolve(spec, &manifest.options_schema, !connector.is_built_in)?;
+        let http = Http::new(http, spec.limits, self.access);
         let label = match (owner, role) {
             (Some(sink), Role::Sink) => format!("sink `{sink}` (`{name}`)"),
             (Some(sink), _) => format!("{role} `{name}` of sink `{sink}`"),
@@ -94,7 +95,9 @@ impl Sandbox {
             limits: spec.limits,
             schemas: self.schemas.clone(),
             log: Log::new(label.clone()),
-            http: Http::new(http, spec.limits, self.access),
+            sockets: Sockets::new(http.gate.clone()),
+            http,
+            stand_in: None,
             registry: registry
                 .and_then(|allow| Registry::new(allow, spec.limits, self.access, self.given_schemas.clone())),
             usage: self.usages.of(StageName {
@@ -112,11 +115,14 @@ impl Sandbox {
         if let Some(connector) = compiled.get(&name.name) {
             return Ok(connector.clone());
         }
-        let natives = if role == Role::Sink { &SinkSpec::NATIVE[..] } else { &[] };
-        let (entry, engine) = (self.catalog.find(name, natives)?.clone(), self.engine.clone());
-        let compile = move || Connector::compile(&engine, entry.origin(), &entry.bytes()?);
-        let connector =
-            Arc::new(tokio::task::spawn_blocking(compile).await?.map_err(|error| name.place.error(error))?);
+        let natives = match role {
+            Role::Sink => &SinkSpec::NATIVE[..],
+            Role::Source => &SourceSpec::NAMES,
+            _ => &[],
+        };
+        let entry = self.catalog.find(name, natives)?;
+        let connector = Connector::load(&self.engine, entry, self.access, spec.limits.compile_time).await;
+        let connector = Arc::new(connector.map_err(|error| name.place.error(error))?);
         compiled.insert(name.name.clone(), connector.clone());
         Ok(connector)
     }
@@ -136,6 +142,20 @@ pub struct Stage {
 }
 
 impl Stage {
+    /// One outside any pipeline, whose `options` reach the connector as they are.
+    pub async fn on_trial(
+        connector: Arc<Connector>,
+        role: Role,
+        options: serde_json::Value,
+        limits: Limits,
+        services: Arc<StandIn>,
+    ) -> Result<Arc<Self>> {
+        let manifest = connector.describe(role).await?;
+        let (name, label) = (manifest.name.clone(), format!("the {role}"));
+        let grants = Arc::new(Grants { stand_in: Some(services), ..Grants::none(label.clone(), limits) });
+        Ok(Arc::new(Self { name, label, manifest, options, written: unwritten(), connector, grants }))
+    }
+
     async fn probe(&self) -> Result<()> {
         let Some(registry) = &self.grants.registry else { return Ok(()) };
         registry.probe().await.map_err(|error| match error {
@@ -231,89 +251,5 @@ impl Stage {
 
     pub(super) async fn instantiate<E: Exports>(&self) -> Result<Instance<E>> {
         Instance::new(&self.connector.linked, self.grants.clone()).await.map_err(|fault| self.blame(fault))
-    }
-}
-
-/// Opened instances of a stage, made as they are needed.
-pub(super) struct Pool<E> {
-    idle: Mutex<Vec<Instance<E>>>,
-    permits: Semaphore,
-}
-
-impl<E> Pool<E> {
-    pub fn new(size: usize) -> Self {
-        Self { idle: Mutex::default(), permits: Semaphore::new(size) }
-    }
-
-    pub fn add(&self, instance: Instance<E>) {
-        self.idle.lock().push(instance);
-    }
-
-    /// `open` runs only if no instance is idle.
-    pub async fn borrow<F>(&self, open: impl FnOnce() -> F) -> Result<Borrowed<'_, E>>
-    where
-        F: Future<Output = Result<Instance<E>>>,
-    {
-        let permit = self.permits.acquire().await.map_err(|closed| Error::Internal(closed.to_string()))?;
-        let idle = self.idle.lock().pop();
-        let instance = match idle {
-            Some(instance) => instance,
-            None => Box::pin(open()).await?,
-        };
-        Ok(Borrowed { pool: self, instance: Some(instance), _permit: permit })
-    }
-}
-
-pub(super) struct Borrowed<'a, E> {
-    pool: &'a Pool<E>,
-    /// Taken only by `drop`.
-    instance: Option<Instance<E>>,
-    _permit: SemaphorePermit<'a>,
-}
-
-impl<E> Deref for Borrowed<'_, E> {
-    type Target = Instance<E>;
-
-    fn deref(&self) -> &Instance<E> {
-        self.instance.as_ref().expect("present until dropped")
-    }
-}
-
-impl<E> DerefMut for Borrowed<'_, E> {
-    fn deref_mut(&mut self) -> &mut Instance<E> {
-        self.instance.as_mut().expect("present until dropped")
-    }
-}
-
-impl<E> Drop for Borrowed<'_, E> {
-    fn drop(&mut self) {
-        match self.instance.take().filter(|instance| instance.usable) {
-            Some(instance) => self.pool.add(instance),
-            // The others may be as worn as this one, and the work deserves a new instance.
-            None => self.pool.idle.lock().clear(),
-        }
-    }
-}
-
-/// What a stage answered for each shape of input. Each shape is asked about once.
-pub(super) struct Plans<T>(tokio::sync::Mutex<Vec<(Shape, T)>>);
-
-impl<T: Clone> Plans<T> {
-    pub fn new() -> Self {
-        Self(tokio::sync::Mutex::default())
-    }
-
-    pub async fn get<F: Future<Output = Result<T>>>(
-        &self,
-        shape: &Shape,
-        ask: impl FnOnce() -> F,
-    ) -> Result<T> {
-        let mut plans = self.0.lock().await;
-        if let Some((_, plan)) = plans.iter().find(|(known, _)| known == shape) {
-            return Ok(plan.clone());
-        }
-        let plan = Box::pin(ask()).await?;
-        plans.push((shape.clone(), plan.clone()));
-        Ok(plan)
     }
 }

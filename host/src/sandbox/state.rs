@@ -2,28 +2,32 @@
 
 use std::sync::Arc;
 use std::sync::atomic::Ordering;
+use std::time::{Duration, Instant};
 
 use cofferdam_data::Error;
 use tracing::Level;
 use wasmtime::ResourceLimiter;
 
-use super::bindings::{compress, http, input, log, registry, schemas, types};
+use super::bindings::{compress, input, log, registry, schemas, types};
+use super::network::Network;
 use super::usage::Usage;
-use crate::capability::Access;
+use super::wasi::Wasi;
 use crate::capability::compress::Codec;
-use crate::capability::http::{Http, Request, Response};
+use crate::capability::http::Http;
 use crate::capability::input::InputFile;
-use crate::capability::log::{Log, MAX_LINE_CHARS};
+use crate::capability::log::Log;
 use crate::capability::registry::{Registered, Registry};
 use crate::capability::schemas::{Interned, Schemas};
+use crate::capability::socket::Sockets;
+use crate::capability::stand_in::StandIn;
+use crate::capability::{Access, Breach};
 use crate::spec::{Allow, Limits};
-use crate::terminal::one_line;
 
 const MAX_TABLE_ELEMENTS: usize = 200_000;
 /// Of core instances, of memories and of tables.
 const MAX_ITEMS: usize = 64;
 
-type Reply<T> = Result<T, types::Error>;
+pub type Reply<T> = Result<T, types::Error>;
 
 /// Everything that a stage's instances may use. There is nothing else for them to reach.
 pub struct Grants {
@@ -31,30 +35,53 @@ pub struct Grants {
     pub schemas: Arc<Schemas>,
     pub log: Log,
     pub http: Http,
+    pub sockets: Sockets,
+    /// Where it is set, nothing reaches the network.
+    pub stand_in: Option<Arc<StandIn>>,
     pub registry: Option<Registry>,
     pub usage: Arc<Usage>,
 }
 
 impl Grants {
     /// Enough for a connector to describe itself.
-    pub fn none(label: String) -> Self {
-        let limits = Limits::default();
+    pub fn none(label: String, limits: Limits) -> Self {
         let http = Http::new(Allow::default(), limits, Access::Offline);
         Self {
             limits,
             schemas: Arc::default(),
             log: Log::new(label),
+            sockets: Sockets::new(http.gate.clone()),
             http,
+            stand_in: None,
             registry: None,
             usage: Arc::default(),
         }
+    }
+
+    pub fn write_log(&self, level: Level, message: &str) {
+        self.log.write(level, || self.http.redact(message));
+    }
+}
+
+/// What the call in progress has used, beside processor time.
+pub struct Spent {
+    pub since: Instant,
+    pub requests: usize,
+    pub sleep: Duration,
+}
+
+impl Default for Spent {
+    fn default() -> Self {
+        Self { since: Instant::now(), requests: 0, sleep: Duration::ZERO }
     }
 }
 
 pub struct State {
     pub grants: Arc<Grants>,
-    /// The message of a panic, which explains the trap that follows it.
-    pub panic: Option<String>,
+    pub spent: Spent,
+    pub network: Network,
+    /// Made on first use.
+    pub wasi: Option<Wasi>,
     /// Calls that reached a service and were answered.
     pub completed_calls: u64,
     pub input: Option<InputFile>,
@@ -64,7 +91,17 @@ pub struct State {
 
 impl State {
     pub fn new(grants: Arc<Grants>) -> Self {
-        Self { grants, panic: None, completed_calls: 0, input: None, memory_bytes: 0, table_elements: 0 }
+        let (spent, network) = Default::default();
+        Self {
+            grants,
+            spent,
+            network,
+            wasi: None,
+            completed_calls: 0,
+            input: None,
+            memory_bytes: 0,
+            table_elements: 0,
+        }
     }
 
     fn registry(&self) -> Reply<&Registry> {
@@ -86,6 +123,11 @@ impl Drop for State {
 #[error("the memory limit was reached")]
 pub struct MemoryExhausted;
 
+/// A connector's last words.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub struct Panic(pub String);
+
 /// Counts across all of an instance's memories and tables, since a component may have several.
 impl ResourceLimiter for State {
     fn memory_growing(&mut self, current: usize, desired: usize, _: Option<usize>) -> wasmtime::Result<bool> {
@@ -101,7 +143,9 @@ impl ResourceLimiter for State {
     fn table_growing(&mut self, current: usize, desired: usize, _: Option<usize>) -> wasmtime::Result<bool> {
         self.table_elements = self.table_elements.saturating_add(desired.saturating_sub(current));
         if self.table_elements > MAX_TABLE_ELEMENTS {
-            wasmtime::bail!("its tables are over the limit of {MAX_TABLE_ELEMENTS} elements");
+            return Err(
+                Breach(format!("its tables are over the limit of {MAX_TABLE_ELEMENTS} elements")).into()
+            );
         }
         Ok(true)
     }
@@ -122,11 +166,15 @@ impl ResourceLimiter for State {
 impl types::Host for State {}
 
 impl schemas::Host for State {
-    fn intern(&mut self, schema: schemas::Schema) -> Reply<u32> {
-        Ok(self.grants.schemas.intern(match schema {
-            schemas::Schema::Rows(flat) => Interned::Rows(Arc::new(flat.try_into().map_err(Error::fatal)?)),
+    fn intern(&mut self, schema: schemas::Schema) -> wasmtime::Result<Reply<u32>> {
+        let schema = match schema {
+            schemas::Schema::Rows(flat) => match flat.try_into() {
+                Ok(schema) => Interned::Rows(Arc::new(schema)),
+                Err(malformed) => return Ok(Err(Error::fatal(malformed).into())),
+            },
             schemas::Schema::Encoded(bytes) => Interned::Encoded(bytes.into()),
-        })?)
+        };
+        Ok(Ok(self.grants.schemas.intern(schema).map_err(|full| Breach(full.to_string()))?))
     }
 
     fn resolve(&mut self, tag: u32) -> Option<schemas::Schema> {
@@ -178,27 +226,16 @@ impl input::Host for State {
 }
 
 impl log::Host for State {
-    fn log(&mut self, level: log::Level, message: String) {
+    fn log(&mut self, level: log::Level, message: String) -> wasmtime::Result<()> {
         let level = match level {
             log::Level::Debug => Level::DEBUG,
             log::Level::Info => Level::INFO,
             log::Level::Warn => Level::WARN,
             log::Level::Error => Level::ERROR,
-            log::Level::Panic => {
-                return self.panic = Some(one_line(&message.replacen(":\n", ": ", 1), MAX_LINE_CHARS));
-            }
+            log::Level::Panic => return Err(Panic(message).into()),
         };
-        self.grants.log.write(level, || message);
-    }
-}
-
-impl http::Host for State {
-    async fn send(&mut self, request: http::Request) -> Reply<http::Response> {
-        let http::Request { method, url, headers, body } = request;
-        let Response { status, headers, body } =
-            self.grants.http.send(Request { method, url, headers, body }).await?;
-        self.completed_calls += 1;
-        Ok(http::Response { status, headers, body })
+        self.grants.write_log(level, &message);
+        Ok(())
     }
 }
 

@@ -6,7 +6,7 @@ use cofferdam_data::{Column, Outcome, Payload, Schema, Shape, SourceColumn};
 
 use super::bindings::transform::Guest;
 use super::instance::{Instance, call};
-use super::stage::{Plans, Pool};
+use super::pool::{Plans, Pool};
 use super::{Stage, convert};
 use crate::Result;
 

@@ -1,94 +1,53 @@
-//! What a stage may reach, and within which limits.
+//! What a stage may reach.
 
+use std::net::IpAddr;
 use std::path::PathBuf;
-use std::time::Duration;
 
+use ipnet::IpNet;
 use percent_encoding::percent_decode_str;
 use url::Url;
 
+use super::auth::Auth;
 use super::diagnostic::Place;
-use super::node::{Node, Read, Value};
+use super::node::{Node, Read, Table, Value};
 use super::scalar::Secret;
 
-#[derive(Debug, Clone, Copy)]
-pub struct Limits {
-    /// For each instance.
-    pub memory: usize,
-    /// The processor time of one call.
-    pub deadline: Duration,
-    pub request_timeout: Duration,
-    pub max_request: usize,
-    pub max_response: usize,
-    pub requests_per_second: Option<usize>,
-    /// How many of a sink's writes may overlap.
-    pub max_in_flight: usize,
-}
-
-impl Default for Limits {
-    fn default() -> Self {
-        Self {
-            memory: 256 << 20,
-            deadline: Duration::from_secs(5),
-            request_timeout: Duration::from_secs(30),
-            max_request: 64 << 20,
-            max_response: 16 << 20,
-            requests_per_second: None,
-            max_in_flight: 4,
-        }
-    }
-}
-
-impl Limits {
-    pub(super) fn read(node: &Node) -> Read<Self> {
-        let table = node.table(&[
-            "memory",
-            "deadline",
-            "request_timeout",
-            "max_request",
-            "max_response",
-            "requests_per_second",
-            "max_in_flight",
-        ])?;
-        let default = Self::default();
-        Ok(Self {
-            memory: table.optional("memory", Node::size)?.unwrap_or(default.memory),
-            deadline: table.optional("deadline", Node::duration)?.unwrap_or(default.deadline),
-            request_timeout: table
-                .optional("request_timeout", Node::duration)?
-                .unwrap_or(default.request_timeout),
-            max_request: table.optional("max_request", Node::size)?.unwrap_or(default.max_request),
-            max_response: table.optional("max_response", Node::size)?.unwrap_or(default.max_response),
-            requests_per_second: table.optional("requests_per_second", Node::count)?,
-            max_in_flight: table.optional("max_in_flight", Node::count)?.unwrap_or(default.max_in_flight),
-        })
-    }
-}
+const WEB: [&str; 2] = ["http", "https"];
+const WEB_AND_SOCKETS: [&str; 4] = ["http", "https", "tcp", "tls"];
 
 #[derive(Debug, Clone, Default)]
 pub struct Allow {
     /// Each is a scheme, a host that may start with `*.`, a port and a path prefix.
     pub hosts: Vec<Url>,
+    /// Addresses that it may not reach, under any name.
+    pub blocked: Vec<IpNet>,
     pub auth: Option<Auth>,
+    /// Where `auth` may be sent. Empty stands for all of `hosts`.
+    pub auth_hosts: Vec<Url>,
     pub tls: Tls,
     pub proxy: Option<Secret>,
     /// The options whose secrets the connector may see.
     pub reveal: Vec<String>,
+    /// The secrets that it was shown.
+    pub revealed: Vec<Secret>,
+    /// Whether the connector is not built in.
+    pub is_stranger: bool,
 }
 
 impl Allow {
     pub(super) fn read(node: &Node) -> Read<Self> {
-        let table = node.table(&["hosts", "auth", "tls", "proxy", "reveal"])?;
-        let host = |node: &Node| match read_url(node)? {
-            (url, None) => Ok(url),
-            (_, Some(_)) => Err(node.error("put the credentials under `auth`")),
+        let table = node.table(&["hosts", "blocked", "auth", "tls", "proxy", "reveal"])?;
+        let network = |node: &Node| {
+            let text = node.text()?;
+            let network = text.parse().ok().or_else(|| text.parse::<IpAddr>().ok().map(IpNet::from));
+            network.ok_or_else(|| node.expected("an address, or a network such as `10.0.0.0/8`"))
         };
         let items = |name| table.get(name).map_or(&[][..], Node::items).iter();
         Ok(Self {
-            hosts: items("hosts").map(host).collect::<Read<_>>()?,
-            auth: table.optional("auth", Auth::read)?,
-            tls: table.optional("tls", Tls::read)?.unwrap_or_default(),
-            proxy: table.optional("proxy", |node| read_url(node).and_then(|_| node.secret()))?,
+            hosts: table.optional("hosts", read_hosts)?.unwrap_or_default(),
+            blocked: items("blocked").map(network).collect::<Read<_>>()?,
             reveal: items("reveal").map(Node::name).collect::<Read<_>>()?,
+            ..Self::read_connection(table)?
         })
     }
 
@@ -99,15 +58,50 @@ impl Allow {
             return Ok(Self { hosts: vec![url], auth, ..Self::default() });
         };
         let table = node.table(&["url", "auth", "tls", "proxy"])?;
-        let (url, auth_in_url) = read_url(table.require("url")?)?;
+        let ((url, auth_in_url), connection) =
+            (read_url(table.require("url")?)?, Self::read_connection(table)?);
+        Ok(Self { hosts: vec![url], auth: connection.auth.or(auth_in_url), ..connection })
+    }
+
+    fn read_connection(table: Table) -> Read<Self> {
+        let (auth, auth_hosts) = table.optional("auth", Auth::read)?.unzip();
         Ok(Self {
-            hosts: vec![url],
-            auth: table.optional("auth", Auth::read)?.or(auth_in_url),
+            auth,
+            auth_hosts: auth_hosts.unwrap_or_default(),
             tls: table.optional("tls", Tls::read)?.unwrap_or_default(),
             proxy: table.optional("proxy", |node| read_url(node).and_then(|_| node.secret()))?,
-            reveal: Vec::new(),
+            ..Self::default()
         })
     }
+
+    pub fn covers(&self, url: &Url) -> bool {
+        self.hosts.iter().any(|entry| covers(entry, url))
+    }
+
+    pub fn auth_for(&self, url: &Url) -> Option<&Auth> {
+        let is_bound = self.auth_hosts.is_empty() || self.auth_hosts.iter().any(|entry| covers(entry, url));
+        self.auth.as_ref().filter(|_| is_bound)
+    }
+
+    /// An address in the options of a connector that is not built in grants it nothing.
+    pub(super) fn check_consent(&self, url: &Url, node: &Node) -> Read<()> {
+        if !self.is_stranger || self.covers(url) {
+            return Ok(());
+        }
+        let origin = format!("{}://{}", url.scheme(), url.authority());
+        Err(node.error(format!(
+            "{origin} is not allowed: a connector that is not built in reaches only the stage's `allow.hosts`. \
+             If it should, add `allow: {{ hosts: [\"{origin}\"] }}` beside it"
+        )))
+    }
+}
+
+pub(super) fn read_hosts(node: &Node) -> Read<Vec<Url>> {
+    let host = |node: &Node| match read_address(node, &WEB_AND_SOCKETS)? {
+        (url, None) => Ok(url),
+        (_, Some(_)) => Err(node.error("put the credentials under `auth`")),
+    };
+    node.items().iter().map(host).collect()
 }
 
 /// The service that a connector's own options name.
@@ -123,12 +117,18 @@ pub(super) struct Service {
 
 impl Service {
     /// Gives the URLs as the connector may see them.
-    pub fn add_endpoints(&mut self, node: &Node) -> Read<Vec<String>> {
+    pub fn add_endpoints(&mut self, node: &Node, allow: &Allow) -> Read<Vec<String>> {
         if node.items().is_empty() {
             return Err(node.expected("a URL, or a list of URLs"));
         }
         let add = |item: &Node| {
-            let (url, auth) = read_url(item)?;
+            let (url, auth) = read_address(item, &WEB_AND_SOCKETS)?;
+            if auth.is_some() && !WEB.contains(&url.scheme()) {
+                return Err(
+                    item.error("the host cannot log in over a socket; use the connector's own options")
+                );
+            }
+            allow.check_consent(&url, item)?;
             if let Some(Auth::Basic { username, password }) = auth {
                 self.set_credential(|service| &mut service.username, username, item)?;
                 if password.read().is_ok_and(|password| !password.is_empty()) {
@@ -167,6 +167,11 @@ impl Service {
     }
 
     pub fn grant(self, allow: &Allow) -> Read<Allow> {
+        let mut auth_hosts = allow.auth_hosts.clone();
+        if self.credentials_at.is_some() {
+            auth_hosts.clone_from(&self.endpoints);
+            auth_hosts.iter_mut().for_each(|endpoint| endpoint.set_path(""));
+        }
         let auth = match (self.credentials_at, &allow.auth) {
             (None, auth) => auth.clone(),
             (Some(place), Some(_)) => {
@@ -178,16 +183,30 @@ impl Service {
             }),
         };
         let hosts = allow.hosts.iter().cloned().chain(self.endpoints).collect();
-        Ok(Allow { hosts, auth, tls: self.tls.unwrap_or_else(|| allow.tls.clone()), ..allow.clone() })
+        Ok(Allow {
+            hosts,
+            auth,
+            auth_hosts,
+            tls: self.tls.unwrap_or_else(|| allow.tls.clone()),
+            ..allow.clone()
+        })
     }
 }
 
-/// Takes any credentials out of the URL, so that it can be printed.
 pub(super) fn read_url(node: &Node) -> Read<(Url, Option<Auth>)> {
-    let usable = |url: &Url| matches!(url.scheme(), "http" | "https") && url.query().is_none();
-    let url = Url::parse(&node.text()?).ok().filter(usable);
-    let mut url =
-        url.ok_or_else(|| node.expected("a URL that starts with http:// or https://, without a query"))?;
+    read_address(node, &WEB)
+}
+
+/// Takes any credentials out of the URL, so that it can be printed.
+fn read_address(node: &Node, schemes: &[&str]) -> Read<(Url, Option<Auth>)> {
+    let usable = |url: &Url| {
+        let is_whole = WEB.contains(&url.scheme()) || (url.port().is_some() && url.path().len() <= 1);
+        schemes.contains(&url.scheme()) && url.query().is_none() && is_whole
+    };
+    let sockets = if schemes.len() > WEB.len() { "; or tcp://HOST:PORT or tls://HOST:PORT" } else { "" };
+    let mut url = Url::parse(&node.text()?).ok().filter(usable).ok_or_else(|| {
+        node.expected(&format!("a URL that starts with http:// or https://, without a query{sockets}"))
+    })?;
     let decoded = |text: &str| Secret::from(percent_decode_str(text).decode_utf8_lossy().into_owned());
     let auth = (!url.username().is_empty() || url.password().is_some()).then(|| Auth::Basic {
         username: decoded(url.username()),
@@ -195,33 +214,6 @@ pub(super) fn read_url(node: &Node) -> Read<(Url, Option<Auth>)> {
     });
     url.set_username("").and(url.set_password(None)).map_err(|()| node.expected("a URL with a host"))?;
     Ok((url, auth))
-}
-
-#[derive(Debug, Clone)]
-pub enum Auth {
-    Basic { username: Secret, password: Secret },
-    Header { name: String, value: Secret },
-}
-
-impl Auth {
-    fn read(node: &Node) -> Read<Self> {
-        let table = node.table(&["basic", "header"])?;
-        match (table.get("basic"), table.get("header")) {
-            (Some(basic), None) => {
-                let basic = basic.table(&["username", "password"])?;
-                let (username, password) = (basic.require("username")?, basic.require("password")?);
-                Ok(Self::Basic { username: username.secret()?, password: password.secret()? })
-            }
-            (None, Some(header)) => {
-                let header = header.table(&["name", "value"])?;
-                Ok(Self::Header {
-                    name: header.require("name")?.name()?,
-                    value: header.require("value")?.secret()?,
-                })
-            }
-            _ => Err(node.error("give either `basic` or `header`")),
-        }
-    }
 }
 
 /// PEM files. Without `ca`, the system's roots are trusted.
@@ -246,6 +238,54 @@ impl Tls {
         match (file("cert")?, file("key")?) {
             (Some(_), None) | (None, Some(_)) => Err(node.error("give `cert` and `key` together")),
             (cert, key) => Ok(Self { ca: file("ca")?, identity: cert.zip(key) }),
+        }
+    }
+}
+
+fn covers(entry: &Url, url: &Url) -> bool {
+    let host_fits = match entry.domain().and_then(|domain| domain.strip_prefix('*')) {
+        Some(suffix) => {
+            suffix.starts_with('.') && url.domain().is_some_and(|domain| domain.ends_with(suffix))
+        }
+        None => entry.host() == url.host(),
+    };
+    let path_fits = match entry.path().trim_end_matches('/') {
+        "" => true,
+        // Some servers decode a path before they resolve `..` in it.
+        prefix => url.path().strip_prefix(prefix).is_some_and(|rest| {
+            let climbs = percent_encoding::percent_decode_str(rest).decode_utf8_lossy().contains("..");
+            (rest.is_empty() || rest.starts_with('/')) && !climbs
+        }),
+    };
+    let anonymous = url.username().is_empty() && url.password().is_none();
+    let port_fits = entry.port_or_known_default() == url.port_or_known_default();
+    entry.scheme() == url.scheme() && host_fits && port_fits && path_fits && anonymous
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_entry_covers_its_own_scheme_host_port_and_path_alone() {
+        for (entry, url, allowed) in [
+            ("https://api.example", "https://API.example:443/a?b", true),
+            ("https://api.example", "http://api.example/", false),
+            ("https://api.example", "https://api.example:8443/", false),
+            ("https://api.example", "https://api.example.other.example/", false),
+            ("https://api.example", "https://api.example@other.example/", false),
+            ("https://api.example", "https://me@api.example/", false),
+            ("https://*.api.example", "https://eu.api.example/", true),
+            ("https://*.api.example", "https://notapi.example/", false),
+            ("https://api.example/v1", "https://api.example/v1/rows", true),
+            ("https://api.example/v1", "https://api.example/v10", false),
+            ("tls://db.example:6379", "tls://db.example:6379", true),
+            ("tls://db.example:6379", "tcp://db.example:6379", false),
+            ("tls://db.example:6379", "tls://db.example:6380", false),
+            ("https://api.example/v1", "https://api.example/v1/../admin", false),
+            ("https://api.example/v1", "https://api.example/v1/..%2Fadmin", false),
+        ] {
+            assert_eq!(covers(&entry.parse().unwrap(), &url.parse().unwrap()), allowed, "{entry} and {url}");
         }
     }
 }

@@ -1,7 +1,7 @@
 //! The options of the sink `object_store`.
 
-use super::access::Limits;
 use super::iceberg::{IcebergSpec, TABLE_KEYS};
+use super::limits::Limits;
 use super::location::Location;
 use super::node::{Key, Node, Read, Table};
 use super::stage::StageSpec;

@@ -1,6 +1,8 @@
 //! Pipeline files.
 
 mod access;
+mod auth;
+mod connectors;
 mod diagnostic;
 mod drops;
 mod iceberg;
@@ -8,6 +10,7 @@ mod iggy;
 mod kafka;
 mod keys;
 mod lake;
+mod limits;
 mod location;
 mod messages;
 mod node;
@@ -25,13 +28,16 @@ use std::io::Read as _;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-pub use access::{Allow, Auth, Limits};
+pub use access::{Allow, Tls};
+pub use auth::{Auth, AwsSigv4, Hmac, Oauth2, Part};
+pub use connectors::{Home, PinnedConnector};
 pub use diagnostic::{Diagnostic, nearest, suggest};
 pub use drops::{Drops, direct_path};
 pub use iggy::{IggyLogin, IggyServer, IggySinkSpec, IggySourceSpec, IggyTopics};
 pub use kafka::{Cluster, KafkaSinkSpec, KafkaSourceSpec};
 pub use keys::KeySpec;
 pub use lake::{Backend, LakeSpec};
+pub use limits::Limits;
 pub use location::{Location, Remote, Service};
 pub use messages::{MessageSpec, Operand, OperandKind, Partitioning};
 pub use node::{Key, Node, Read, Table, Value};
@@ -39,7 +45,7 @@ pub use on_error::OnError;
 pub use options::Options;
 pub use scalar::Secret;
 pub use sink::{BatchSpec, SinkKind, SinkSpec};
-pub use source::{FileSpec, Framing, SourceSpec};
+pub use source::{FileSpec, Framing, GuestSourceSpec, SourceSpec};
 pub use stage::StageSpec;
 pub use topics::MAX_TOPICS;
 
@@ -71,14 +77,6 @@ pub struct PipelineSpec {
     pub(crate) max_error_rate: Option<f64>,
     pub(crate) refuse_tombstones: bool,
     pub(crate) retry: Retry,
-}
-
-/// An entry of `connectors`.
-#[derive(Debug, Clone)]
-pub struct PinnedConnector {
-    pub name: Key,
-    pub path: PathBuf,
-    pub sha256: Option<String>,
 }
 
 impl PipelineSpec {
@@ -170,7 +168,7 @@ impl PipelineSpec {
             max_error_rate: table.optional("max_error_rate", on_error::read_rate)?,
             refuse_tombstones: tombstones.unwrap_or(false),
             retry: table.optional("retry", read_retry)?.unwrap_or_default(),
-            connectors: table.optional("connectors", read_connectors)?.unwrap_or_default(),
+            connectors: table.optional("connectors", PinnedConnector::read_all)?.unwrap_or_default(),
             state_dir: state_dir.unwrap_or_else(|| Location::Local(folder.join(STATE_FOLDER))),
             name,
             folder,
@@ -209,18 +207,16 @@ fn read_retry(node: &Node) -> Read<Retry> {
     })
 }
 
-fn read_connectors(node: &Node) -> Read<Vec<PinnedConnector>> {
-    let read = |(name, entry): &(Key, Node)| {
-        let table = entry.table(&["path", "sha256"])?;
-        let (path, sha256) = (table.require("path")?.path()?, table.optional("sha256", Node::name)?);
-        Ok(PinnedConnector { name: name.clone(), path, sha256 })
-    };
-    node.entries()?.iter().map(read).collect()
-}
-
 /// Another file in the same language. `needs` names its required keys.
 pub(crate) fn load_yaml(path: &Path, needs: &str) -> Result<Node> {
     Ok(yaml::parse(&Arc::new(read_document(path)?), needs)?)
+}
+
+/// Stands for options that no file holds.
+pub(crate) fn unwritten() -> Node {
+    let (name, text, folder, variables) = Default::default();
+    let document = Arc::new(Document { name, text, folder, generated: true, variables });
+    Node { place: diagnostic::Place { document, line: 1, column: 1 }, value: Value::Null }
 }
 
 fn read_document(path: &Path) -> Result<Document> {

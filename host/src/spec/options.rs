@@ -30,26 +30,31 @@ pub struct Options {
 }
 
 impl Options {
-    pub fn resolve(stage: &StageSpec, schema: &Json) -> Read<Self> {
-        let mut walk = Walk { reveal: &stage.allow.reveal, registry: None, service: Service::default() };
+    pub fn resolve(stage: &StageSpec, schema: &Json, is_stranger: bool) -> Read<Self> {
+        let mut walk = Walk {
+            allow: Allow { is_stranger, ..stage.allow.clone() },
+            registry: None,
+            service: Service::default(),
+        };
         let empty = Node { place: stage.options.place.clone(), value: Value::Map(Vec::new()) };
         let options = if let Value::Null = stage.options.value { &empty } else { &stage.options };
         let json = walk.node(options, schema, &stage.connector.name)?;
-        Ok(Self { json, registry: walk.registry, http: walk.service.grant(&stage.allow)? })
+        Ok(Self { json, registry: walk.registry, http: walk.service.grant(&walk.allow)? })
     }
 }
 
-struct Walk<'a> {
-    reveal: &'a [String],
+struct Walk {
+    allow: Allow,
     registry: Option<Allow>,
     service: Service,
 }
 
-impl Walk<'_> {
+impl Walk {
     /// `name` is the nearest key above the node.
     fn node(&mut self, node: &Node, schema: &Json, name: &str) -> Read<Json> {
         let may_be_null = matches!(node.value, Value::Null) && schema["default"].is_null();
         if let Some(choices) = choices(schema).filter(|_| !may_be_null) {
+            self.disclose(node, None, name)?;
             let text =
                 node.text().map_err(|_| node.expected(&format!("one of `{}`", choices.join("`, `"))))?;
             return choices
@@ -67,21 +72,27 @@ impl Walk<'_> {
             }
             return Err(first_error.unwrap_or_else(|| node.error("this option cannot be set")));
         }
-        match (&node.value, schema["x-cofferdam"].as_str()) {
+        let annotation = schema["x-cofferdam"].as_str();
+        self.disclose(node, annotation, name)?;
+        match (&node.value, annotation) {
             (Value::Null, _) if allows(schema, "null") => Ok(Json::Null),
             (_, Some("file")) => read_file(node),
             (_, Some("folder")) => {
                 read_folder(node, schema["x-cofferdam-extension"].as_str().unwrap_or_default())
             }
-            (_, Some("registry")) => match self.registry.replace(Allow::read_registry(node)?) {
-                None => Ok(json!({})),
-                Some(_) => Err(node.error("a stage can have only one registry")),
-            },
-            (_, Some("endpoint")) => Ok(json!(self.service.add_endpoints(node)?)),
+            (_, Some("registry")) => {
+                let registry = Allow::read_registry(node)?;
+                self.allow.check_consent(&registry.hosts[0], node)?;
+                match self.registry.replace(registry) {
+                    None => Ok(json!({})),
+                    Some(_) => Err(node.error("a stage can have only one registry")),
+                }
+            }
+            (_, Some("endpoint")) => Ok(json!(self.service.add_endpoints(node, &self.allow)?)),
             (_, Some(kept @ ("username" | "password" | "tls"))) => {
                 self.service.keep(kept, node).map(|()| json!({}))
             }
-            (Value::Scalar(scalar), _) => self.scalar(node, scalar, schema, name),
+            (Value::Scalar(scalar), _) => Self::scalar(node, scalar, schema),
             (Value::List(items), _) if allows(schema, "array") => {
                 items.iter().map(|item| self.node(item, &schema["items"], name)).collect()
             }
@@ -90,13 +101,31 @@ impl Walk<'_> {
         }
     }
 
-    fn scalar(&self, node: &Node, scalar: &Scalar, schema: &Json, name: &str) -> Read<Json> {
-        if scalar.content.has_file() && !self.reveal.iter().any(|revealed| revealed == name) {
-            return Err(node.error(format!(
-                "this would hand a secret to the connector; put credentials under `allow.auth`, \
-                 or if it must see them, add `allow: {{ reveal: [{name}] }}`"
-            )));
+    /// Refuses to show the connector a secret without the user's consent.
+    fn disclose(&mut self, node: &Node, annotation: Option<&str>, name: &str) -> Read<()> {
+        let is_granted = match annotation {
+            Some("registry" | "username" | "password" | "tls") => return Ok(()),
+            Some("endpoint" | "secret") => !self.allow.is_stranger,
+            _ => false,
+        };
+        let values = if annotation == Some("endpoint") { node.items() } else { std::slice::from_ref(node) };
+        for value in values {
+            let Value::Scalar(Scalar { content, .. }) = &value.value else { continue };
+            if !content.has_file() && annotation != Some("secret") {
+                continue;
+            }
+            if !is_granted && !self.allow.reveal.iter().any(|revealed| revealed == name) {
+                return Err(value.error(format!(
+                    "this would hand a secret to the connector; put credentials under `allow.auth`, \
+                     or if it must see them, add `allow: {{ reveal: [{name}] }}`"
+                )));
+            }
+            self.allow.revealed.push(content.clone());
         }
+        Ok(())
+    }
+
+    fn scalar(node: &Node, scalar: &Scalar, schema: &Json) -> Read<Json> {
         let text = node.text()?;
         let typed = serde_json::from_str(&text.to_ascii_lowercase()).ok().filter(|typed| match typed {
             Json::Bool(_) => allows(schema, "boolean"),

@@ -81,6 +81,7 @@ pub(super) fn put_first(sinks: &mut [SinkSpec], dead_letters: &[SinkSpec], sourc
         (_, SourceSpec::File(_)) => Err(lane
             .place
             .error("a raw lane is for Kafka or Iggy; files can be read again with `--from-start`")),
+        (_, SourceSpec::Guest(_)) => Err(lane.place.error("a raw lane is for Kafka or Iggy")),
         _ if sinks[0].is_templated() => Err(lane.place.error(
             "one raw lane holds all topics, so its options cannot have `{...}`; use `partition_by: [topic]`",
         )),

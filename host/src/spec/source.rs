@@ -3,38 +3,49 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::diagnostic::{Place, suggest};
+use super::diagnostic::Place;
 use super::drops::{self, Drops};
 use super::iggy::IggySourceSpec;
 use super::kafka::KafkaSourceSpec;
 use super::location::{Remote, refuse_properties};
 use super::node::{Node, Read};
-use super::stage::Parts;
+use super::stage::{Parts, StageSpec};
 use super::topics::Placeholders;
 
 const WATCH_INTERVAL: Duration = Duration::from_secs(5);
+const POLL_INTERVAL: Duration = Duration::from_secs(10);
 
 #[derive(Debug, Clone)]
 pub enum SourceSpec {
     File(FileSpec),
     Kafka(KafkaSourceSpec),
     Iggy(IggySourceSpec),
+    Guest(Box<GuestSourceSpec>),
+}
+
+/// A source that is a component.
+#[derive(Debug, Clone)]
+pub struct GuestSourceSpec {
+    pub stage: StageSpec,
+    /// How long it rests when there is nothing more.
+    pub poll_interval: Duration,
 }
 
 impl SourceSpec {
     pub const NAMES: [&str; 3] = ["file", "iggy", "kafka"];
 
-    pub fn name(&self) -> &'static str {
+    pub fn name(&self) -> &str {
         match self {
             Self::File(_) => "file",
             Self::Kafka(_) => "kafka",
             Self::Iggy(_) => "iggy",
+            Self::Guest(guest) => &guest.stage.connector.name,
         }
     }
 
     pub fn resumes_after_gap(&self) -> bool {
         match self {
-            Self::File(_) => false,
+            Self::File(_) | Self::Guest(_) => false,
             Self::Kafka(kafka) => kafka.resume_after_gap,
             Self::Iggy(iggy) => iggy.resume_after_gap,
         }
@@ -42,21 +53,27 @@ impl SourceSpec {
 
     pub(super) fn placeholders(&self) -> Placeholders {
         match self {
-            Self::File(_) => Placeholders::None,
+            Self::File(_) | Self::Guest(_) => Placeholders::None,
             Self::Kafka(kafka) => Placeholders::Topic(kafka.topic_pattern.clone()),
             Self::Iggy(iggy) => Placeholders::Topic(iggy.topic_pattern().cloned()),
         }
     }
 
     pub(super) fn read(node: &Node, pipeline: &str) -> Read<Self> {
-        let Parts { connector, options, .. } = Parts::split(node, &[])?;
-        match connector.name.as_str() {
-            "file" => FileSpec::read(&options).map(Self::File),
-            "kafka" => KafkaSourceSpec::read(&options, pipeline).map(Self::Kafka),
-            "iggy" => IggySourceSpec::read(&options, pipeline).map(Self::Iggy),
-            other => Err(connector
-                .place
-                .error(format!("unknown source `{other}`; {}", suggest(other, Self::NAMES)))),
+        let parts = Parts::split(node, &[&StageSpec::HOST_KEYS[..], &["poll_interval"]].concat())?;
+        // The host's own sources have no keys beside them.
+        let options = || Parts::split(node, &[]).map(|parts| parts.options);
+        match parts.connector.name.as_str() {
+            "file" => FileSpec::read(&options()?).map(Self::File),
+            "kafka" => KafkaSourceSpec::read(&options()?, pipeline).map(Self::Kafka),
+            "iggy" => IggySourceSpec::read(&options()?, pipeline).map(Self::Iggy),
+            _ => Ok(Self::Guest(Box::new(GuestSourceSpec {
+                poll_interval: parts
+                    .beside
+                    .optional("poll_interval", Node::duration)?
+                    .unwrap_or(POLL_INTERVAL),
+                stage: StageSpec::from_parts(parts)?,
+            }))),
         }
     }
 }

@@ -1,7 +1,8 @@
 //! A stage: one key that names its connector, with the host's own keys beside it.
 
-use super::access::{Allow, Limits};
+use super::access::Allow;
 use super::diagnostic::nearest;
+use super::limits::Limits;
 use super::node::{Key, Node, Read, Table, Value};
 
 /// A stage whose connector is a component.

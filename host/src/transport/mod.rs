@@ -7,6 +7,7 @@ pub mod kafka;
 pub mod memory;
 pub mod numbered_files;
 pub mod outgoing;
+pub mod polled;
 pub mod replay;
 pub mod stdout;
 pub mod table;

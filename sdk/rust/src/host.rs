@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use schemars::{JsonSchema, SchemaGenerator, json_schema};
 
 #[cfg(target_arch = "wasm32")]
-use crate::glue::with_host;
+pub(crate) use crate::glue::with_host;
 use crate::{Error, Result};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -44,6 +44,42 @@ pub struct Response {
     pub body: Vec<u8>,
 }
 
+impl Request {
+    pub fn get(url: impl Into<String>) -> Self {
+        Self { method: "GET".into(), url: url.into(), ..Self::default() }
+    }
+
+    pub fn post(url: impl Into<String>, content_type: &str, body: impl Into<Vec<u8>>) -> Self {
+        Self { method: "POST".into(), body: body.into(), ..Self::get(url) }
+            .header("content-type", content_type)
+    }
+
+    pub fn header(mut self, name: &str, value: &str) -> Self {
+        self.headers.push((name.to_owned(), value.to_owned()));
+        self
+    }
+}
+
+impl Response {
+    /// `name` is in lower case.
+    pub fn header(&self, name: &str) -> Option<&str> {
+        self.headers.iter().find(|(own, _)| own == name).map(|(_, value)| value.as_str())
+    }
+
+    /// Passes a 2xx. A status that waiting may mend is [`Error::Retry`], and any other [`Error::Fatal`].
+    pub fn require_success(self) -> Result<Self> {
+        let complaint = || {
+            let start = String::from_utf8_lossy(&self.body[..self.body.len().min(300)]);
+            format!("the server answers {} {}", self.status, start.trim()).trim_end().to_owned()
+        };
+        match self.status {
+            200..300 => Ok(self),
+            408 | 425 | 429 | 500.. => Err(Error::Retry(complaint())),
+            _ => Err(Error::Fatal(complaint())),
+        }
+    }
+}
+
 /// A schema in a registry.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Registered {
@@ -73,7 +109,7 @@ pub fn crc32(data: &[u8]) -> Result<u32> {
     with_host(|host| host.crc32(data))
 }
 
-/// Any status is a response. The address must be in the stage's `allow.hosts` or [`Endpoints`](crate::Endpoints).
+/// Any status is a response. The address must be in the stage's `allow.hosts`.
 pub fn http(request: Request) -> Result<Response> {
     with_host(|host| host.http(request))
 }
@@ -140,6 +176,21 @@ pub trait Host {
         absent("http")
     }
 
+    /// Gives the connection's id, and whether it comes from the pool.
+    fn socket_connect(&self, _address: &str) -> Result<(u32, bool)> {
+        absent("socket_connect")
+    }
+
+    fn socket_write(&self, _id: u32, _bytes: &[u8]) -> Result<()> {
+        absent("socket_write")
+    }
+
+    fn socket_read(&self, _id: u32) -> Result<Vec<u8>> {
+        absent("socket_read")
+    }
+
+    fn socket_close(&self, _id: u32, _reuse: bool) {}
+
     fn read_input(&self, _offset: u64, _length: u32) -> Result<Vec<u8>> {
         absent("read_input")
     }
@@ -168,7 +219,7 @@ fn absent<T>(call: &str) -> Result<T> {
 #[cfg(not(target_arch = "wasm32"))]
 pub use native::install;
 #[cfg(not(target_arch = "wasm32"))]
-use native::with_host;
+pub(crate) use native::with_host;
 
 #[cfg(not(target_arch = "wasm32"))]
 mod native {
@@ -189,7 +240,7 @@ mod native {
         HOST.set(Box::new(host));
     }
 
-    pub(super) fn with_host<T>(call: impl FnOnce(&dyn Host) -> T) -> T {
+    pub(crate) fn with_host<T>(call: impl FnOnce(&dyn Host) -> T) -> T {
         HOST.with_borrow(|host| call(host.as_ref()))
     }
 }

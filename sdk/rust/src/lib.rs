@@ -1,5 +1,6 @@
-//! Write a Cofferdam connector: implement one of [`Decoder`], [`Transform`], [`Encoder`] and [`Sink`],
-//! name it in that role's `export_*!` macro, and build a `cdylib` for `wasm32-unknown-unknown`.
+//! Write a Cofferdam connector: implement one of [`Source`], [`Decoder`], [`Transform`], [`Encoder`] and
+//! [`Sink`], name it in that role's `export_*!` macro, and run `cofferdam connector build`. Work on rows as
+//! [`structs`], or as [`Column`]s.
 //!
 //! ```
 //! use cofferdam_sdk::{Batch, Description, Kind, Outcome, Payload, Result, Shape, Transform};
@@ -45,22 +46,30 @@
 //! ```
 //!
 //! Outside WebAssembly the macros export nothing and [`host`] talks to a [`host::Host`] that the
-//! test installs, so the same code runs in ordinary unit tests. `testing` drives a decoder there.
+//! test installs, so the same code runs in ordinary unit tests. `testing` has a fake host, and drives
+//! each role.
 
 #[cfg(target_arch = "wasm32")]
 #[doc(hidden)]
 pub mod glue;
 pub mod host;
+pub mod lines;
 mod options;
 mod roles;
+mod socket;
+pub mod structs;
 #[cfg(not(target_arch = "wasm32"))]
 pub mod testing;
 
 pub use cofferdam_data::*;
 pub use options::{
-    Endpoints, FileKind, OptionFile, OptionFolder, Password, Tls, Username, options_schema, parse_options,
+    Endpoints, FileKind, OptionFile, OptionFolder, Password, Secret, Tls, Username, options_schema,
+    parse_options,
 };
-pub use roles::{Decoder, Description, Encoder, IndexedFile, Planned, Sink, Splitter, Transform};
+pub use roles::{
+    Decoder, Description, Encoder, IndexedFile, Page, Planned, Sink, Source, Splitter, Transform,
+};
+pub use socket::Socket;
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
@@ -108,5 +117,13 @@ macro_rules! export_encoder {
 macro_rules! export_sink {
     ($connector:ty) => {
         $crate::export_role!(sink, $connector);
+    };
+}
+
+/// Exports a [`Source`] from this component.
+#[macro_export]
+macro_rules! export_source {
+    ($connector:ty) => {
+        $crate::export_role!(source, $connector);
     };
 }

@@ -84,8 +84,8 @@ impl<K: FileKind> JsonSchema for OptionFolder<K> {
     }
 }
 
-/// The type of an option that names a service by one URL or several, which [`http`](crate::host::http) may
-/// then reach. The host keeps any credentials that the URLs held.
+/// The type of an option that names a service by one URL or several, for [`http`](crate::host::http) or
+/// a [`Socket`](crate::Socket). `connector inspect` tells the user to allow them. The host keeps any credentials that the URLs held.
 #[derive(Debug, Clone, PartialEq, Eq, Deserialize)]
 pub struct Endpoints(pub Vec<String>);
 
@@ -100,6 +100,11 @@ pub struct Password {}
 /// The type of an option that names the `ca`, `cert` and `key` with which the host reaches the [`Endpoints`].
 #[derive(Debug, Clone, Copy, Default, Deserialize)]
 pub struct Tls {}
+
+/// The type of an option that holds a secret which the connector must see itself. The user consents with
+/// `allow.reveal`. For HTTP, leave credentials to the stage's `allow.auth`.
+#[derive(Clone, Deserialize)]
+pub struct Secret(pub String);
 
 macro_rules! annotated {
     ($($option:ident: $annotation:literal as $json_type:tt;)*) => {$(
@@ -119,13 +124,18 @@ annotated! {
     Endpoints: "endpoint" as ["string", "array"];
     Username: "username" as "string";
     Password: "password" as "string";
+    Secret: "secret" as "string";
     Tls: "tls" as "object";
 }
 
 /// The JSON Schema that the host checks a user's options against.
 pub fn options_schema<T: JsonSchema>() -> String {
+    schema_of::<T>().as_value().to_string()
+}
+
+pub(crate) fn schema_of<T: JsonSchema>() -> schemars::Schema {
     let settings = SchemaSettings::draft2020_12().with(|settings| settings.inline_subschemas = true);
-    settings.into_generator().into_root_schema_for::<T>().as_value().to_string()
+    settings.into_generator().into_root_schema_for::<T>()
 }
 
 /// Reads options as the host hands them over.

@@ -26,6 +26,8 @@ pub struct Description {
     pub reads_metadata: bool,
     pub ordered: bool,
     pub indexed: bool,
+    pub hosts: &'static [&'static str],
+    pub example: Option<&'static str>,
 }
 
 impl Description {
@@ -42,6 +44,8 @@ impl Description {
             reads_metadata: false,
             ordered: false,
             indexed: false,
+            hosts: &[],
+            example: None,
         }
     }
 
@@ -72,6 +76,40 @@ impl Description {
     pub fn indexed(self) -> Self {
         Self { indexed: true, ..self }
     }
+
+    /// The addresses that it always needs. `connector inspect` shows them, and they grant nothing.
+    pub fn hosts(self, hosts: &'static [&'static str]) -> Self {
+        Self { hosts, ..self }
+    }
+
+    /// JSON with the `options`, input and service `replies` that `connector test` tries it with.
+    pub fn example(self, json: &'static str) -> Self {
+        Self { example: Some(json), ..self }
+    }
+}
+
+/// What a source found after a cursor.
+#[derive(Debug, Clone, Default, PartialEq, Eq)]
+pub struct Page {
+    pub messages: Messages,
+    /// Stands for the place after these messages. At most 64 KiB, and new if there are any messages.
+    pub cursor: String,
+    /// Whether to poll again at once.
+    pub more: bool,
+}
+
+/// Polls a service. The host stores a cursor once every sink holds all the messages before it.
+pub trait Source: Sized + 'static {
+    type Options: DeserializeOwned + JsonSchema;
+
+    fn describe() -> Description;
+
+    /// Must not use the network: `cofferdam check` has none.
+    fn open(options: Self::Options) -> Result<Self>;
+
+    /// The messages after the cursor; without one, the first. A cursor may come again, in any instance or
+    /// run, so polling must not consume anything in the service.
+    fn poll(&mut self, cursor: Option<&str>) -> Result<Page>;
 }
 
 /// Turns undecoded messages, or the bytes of a file, into rows.

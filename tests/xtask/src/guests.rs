@@ -6,9 +6,9 @@ use std::path::PathBuf;
 use anyhow::{Context, Result, ensure};
 use wit_component::ComponentEncoder;
 
-use crate::process;
 use crate::project::Project;
 use crate::toolchain::Toolchain;
+use crate::{kit, process};
 
 /// Each folder of guest crates, and the folder that holds their components.
 const HOMES: [(&str, &str); 2] = [("guests", "host/builtin"), ("tests/guests", "tests/components")];
@@ -40,20 +40,28 @@ pub fn all(project: &Project) -> Result<Vec<Guest>> {
 fn select(project: &Project, names: &[String]) -> Result<Vec<Guest>> {
     let mut guests = all(project)?;
     let known: Vec<_> = guests.iter().map(|guest| guest.name.clone()).collect();
-    let wanted: Vec<_> = names.iter().map(|name| name.replace('-', "_")).collect();
+    let wanted: Vec<_> =
+        names.iter().filter(|name| *name != "kit").map(|name| name.replace('-', "_")).collect();
     for name in &wanted {
         ensure!(known.contains(name), "there is no guest `{name}`; the guests are {}", known.join(", "));
     }
-    guests.retain(|guest| wanted.is_empty() || wanted.contains(&guest.name));
+    guests.retain(|guest| names.is_empty() || wanted.contains(&guest.name));
     Ok(guests)
 }
 
+/// The path and content of each committed file that is asked for. The kit is quick, so it always is.
+fn made(project: &Project, names: &[String], flags: &[&str]) -> Result<Vec<(PathBuf, Vec<u8>)>> {
+    let mut files = vec![(kit::ARCHIVE.into(), kit::pack(project)?)];
+    for guest in select(project, names)? {
+        let built = build(project, &Toolchain::find_or_install(project)?, &guest, flags)?;
+        files.push((guest.component, built));
+    }
+    Ok(files)
+}
+
 pub fn write(project: &Project, names: &[String]) -> Result<()> {
-    let guests = select(project, names)?;
-    let toolchain = Toolchain::find_or_install(project)?;
-    for guest in guests {
-        let built = build(project, &toolchain, &guest, &[])?;
-        let path = project.root.join(&guest.component);
+    for (file, built) in made(project, names, &[])? {
+        let path = project.root.join(&file);
         // The host embeds these files, so touching an equal one would rebuild it for nothing.
         let changed = fs::read(&path).ok().as_ref() != Some(&built);
         if changed {
@@ -61,19 +69,16 @@ pub fn write(project: &Project, names: &[String]) -> Result<()> {
             fs::write(&path, &built).with_context(|| format!("cannot write {}", path.display()))?;
         }
         let verdict = if changed { "written" } else { "unchanged" };
-        println!("{}: {verdict}, {} bytes", guest.component.display(), built.len());
+        println!("{}: {verdict}, {} bytes", file.display(), built.len());
     }
     Ok(())
 }
 
 pub fn check(project: &Project, names: &[String]) -> Result<()> {
-    let guests = select(project, names)?;
-    let toolchain = Toolchain::find_or_install(project)?;
     let mut faults = sourceless_components(project)?;
-    for guest in guests {
-        let built = build(project, &toolchain, &guest, &["--locked"])?;
-        let shown = guest.component.display();
-        match fs::read(project.root.join(&guest.component)) {
+    for (file, built) in made(project, names, &["--locked"])? {
+        let shown = file.display();
+        match fs::read(project.root.join(&file)) {
             Ok(committed) if committed == built => println!("{shown}: matches its source"),
             Ok(_) => faults.push(format!("{shown} differs from its source: run `cargo xtask guests`")),
             Err(error) => faults.push(format!("{shown}: {error}: run `cargo xtask guests`")),

@@ -2,6 +2,8 @@
 
 mod fuzz;
 mod guests;
+mod kit;
+mod node;
 mod process;
 mod project;
 mod python;
@@ -18,9 +20,9 @@ use crate::project::Project;
 #[derive(Parser)]
 #[command(name = "cargo xtask", bin_name = "cargo xtask")]
 enum Task {
-    /// Rebuilds the committed WebAssembly components
+    /// Rebuilds the committed WebAssembly components, and the archive of SDKs and templates
     Guests {
-        /// Folders under guests/ or tests/guests/; all of them by default
+        /// Folders under guests/ or tests/guests/, or `kit`; all of them by default
         names: Vec<String>,
         /// Writes nothing, and fails if a committed component differs from its source
         #[arg(long)]

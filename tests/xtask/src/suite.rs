@@ -11,7 +11,7 @@ use clap::ValueEnum;
 
 use crate::project::{Project, variable};
 use crate::toolchain::Toolchain;
-use crate::{guests, process, python};
+use crate::{guests, node, process, python};
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
 pub enum Step {
@@ -19,6 +19,8 @@ pub enum Step {
     Format,
     /// ruff and mypy
     PythonLint,
+    /// eslint and tsc
+    JsLint,
     /// The committed components match their source
     Guests,
     /// clippy, natively and for WebAssembly
@@ -41,6 +43,7 @@ pub fn run(project: &Project, steps: &[Step], pytest_arguments: &[String]) -> Re
         let result = match step {
             Step::Format => process::run(cargo(project).args(["fmt", "--all", "--check"])),
             Step::PythonLint => python_lint(project),
+            Step::JsLint => node::lint(project),
             Step::Guests => guests::check(project, &[]),
             Step::Clippy => clippy(project),
             Step::Rust => process::run(cargo_test(project).arg("--no-fail-fast")),
@@ -88,9 +91,14 @@ fn python_tool(project: &Project, name: &str) -> Result<Command> {
 }
 
 fn python_lint(project: &Project) -> Result<()> {
-    process::run(python_tool(project, "ruff")?.args(["format", "--check"]))?;
-    process::run(python_tool(project, "ruff")?.arg("check"))?;
-    process::run(&mut python_tool(project, "mypy")?)
+    for folder in ["tests", "sdk"] {
+        for (tool, arguments) in [("ruff", &["format", "--check"][..]), ("ruff", &["check"]), ("mypy", &[])] {
+            process::run(
+                python::module(project, tool)?.current_dir(project.root.join(folder)).args(arguments),
+            )?;
+        }
+    }
+    Ok(())
 }
 
 fn pytest(project: &Project, arguments: &[String]) -> Result<()> {

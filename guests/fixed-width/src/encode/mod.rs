@@ -34,6 +34,13 @@ const GROUP_BYTES: u32 = 1 << 20;
 /// What one call may make. Short values in wide fields grow without bound.
 const MAX_OUTPUT_BYTES: usize = 96 << 20;
 
+const EXAMPLE: &str = r#"{
+    "options": { "layout": { "path": "row.avsc", "text": { "type": "record", "name": "row", "fields": [
+        { "name": "id", "type": { "type": "long", "len": 8 } },
+        { "name": "name", "type": { "type": "string", "len": 24 } }
+    ] } } }
+}"#;
+
 pub struct FixedWidthEncoder {
     spec: Spec,
     target: Target,
@@ -46,6 +53,7 @@ impl Encoder for FixedWidthEncoder {
     fn describe() -> Description {
         Description::new("fixed_width", env!("CARGO_PKG_VERSION"), "Writes fixed-width and COBOL records")
             .produces(&[Kind::Raw])
+            .example(EXAMPLE)
     }
 
     fn open(options: Options, target: Target) -> Result<Self> {

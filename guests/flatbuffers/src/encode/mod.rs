@@ -22,6 +22,10 @@ use self::source::Source;
 use self::writer::Writer;
 use crate::schema::{Definition, Fbs, Scalar};
 
+const EXAMPLE: &str = r#"{
+    "options": { "schema": { "path": "row.fbs", "text": "table Row { id: long; name: string; } root_type Row;" } }
+}"#;
+
 #[derive(serde::Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Options {
@@ -53,6 +57,7 @@ impl Encoder for FlatBuffersEncoder {
             "Writes rows as FlatBuffers messages or files",
         )
         .produces(&[Kind::Flatbuffer])
+        .example(EXAMPLE)
     }
 
     fn open(options: Options, target: Target) -> Result<Self> {

@@ -24,6 +24,12 @@ use self::write::RowWriter;
 use crate::schema::{Id, Linked, Model};
 use crate::{framing, wire};
 
+const EXAMPLE: &str = r#"{
+    "options": { "schema": { "path": "row.proto", "text":
+        "syntax = \"proto3\"; message Row { optional int64 id = 1; optional string name = 2; }"
+    } }
+}"#;
+
 const MAX_BATCH_BYTES: usize = 1 << 30;
 
 pub struct ProtobufEncoder {
@@ -59,7 +65,9 @@ impl Encoder for ProtobufEncoder {
 
     fn describe() -> Description {
         let summary = "Writes rows as Protobuf messages or length-delimited files";
-        Description::new("protobuf", env!("CARGO_PKG_VERSION"), summary).produces(&[Kind::Protobuf])
+        Description::new("protobuf", env!("CARGO_PKG_VERSION"), summary)
+            .produces(&[Kind::Protobuf])
+            .example(EXAMPLE)
     }
 
     fn open(options: Options, target: Target) -> Result<Self> {

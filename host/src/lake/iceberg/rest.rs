@@ -92,7 +92,7 @@ impl Rest {
         let headers = headers.into_iter().map(|(name, value)| (name.to_owned(), value)).collect();
         let response =
             self.http.send(Request { method: method.to_owned(), url: url.to_string(), headers, body }).await;
-        let response = response.map_err(|error| match error {
+        let response = response.map_err(|failure| match failure.into() {
             cofferdam_data::Error::Retry(why) => Error::Outage(format!("the Iceberg catalog: {why}")),
             other => Error::Refused(format!("the Iceberg catalog: {other}")),
         })?;

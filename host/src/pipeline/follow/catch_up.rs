@@ -15,7 +15,7 @@ impl Track {
     }
 
     fn at(&self, offset: u64) -> Position {
-        Position { offset, identity: self.tenure.identity.clone(), file: None }
+        Position::in_log(offset, self.tenure.identity.clone())
     }
 }
 

@@ -95,8 +95,7 @@ impl Follower {
         let (log, partition, start) =
             (&self.shared.archive.log, tenure.lease.partition.clone(), tenure.lease.start());
         let stored = log.follower(self.name(), &partition.key()).await;
-        let in_lane =
-            stored.unwrap_or(Position { offset: start, identity: tenure.identity.clone(), file: None });
+        let in_lane = stored.unwrap_or(Position::in_log(start, tenure.identity.clone()));
         log.note_follower(self.name(), &partition.key(), in_lane.clone());
         let mut tracks = self.tracks.lock();
         let earlier =

@@ -49,7 +49,7 @@ impl FileSource {
                 finished,
                 stamp: stamp.filter(|_| finished),
             });
-            let end = Position { offset, identity: identity.clone(), file: mark };
+            let end = Position { offset, identity: identity.clone(), file: mark, cursor: None };
             let span = Span { progress, ..Span::new(lease.clone(), start, end, Locator::Records) };
             let Some(room) = feed.room().await else { return Ok(false) };
             room.send(Unit { span, content: piece.map_or(Content::Nothing, Content::Decoded) }.into());

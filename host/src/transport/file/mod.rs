@@ -200,7 +200,7 @@ impl FileSource {
                     }
                 });
                 if finished || offset > lease.start().max(start) {
-                    let end = Position { offset, identity: identity.clone(), file };
+                    let end = Position { offset, identity: identity.clone(), file, cursor: None };
                     let span = Span { progress, ..Span::new(lease.clone(), start, end, piece.locator) };
                     // A stop does not cut this short: what was taken from a pipe cannot be read again.
                     let Ok(room) = feed.items.reserve().await else { return Ok(false) };

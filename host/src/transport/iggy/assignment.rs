@@ -81,7 +81,7 @@ impl IggySource {
                     ),
                     _ => {}
                 }
-                let start = Position { offset, identity: extent.identity(), file: None };
+                let start = Position::in_log(offset, extent.identity());
                 if claim.is_some() && own != Some(&start) {
                     starts.insert(keys[number].clone(), start);
                 }

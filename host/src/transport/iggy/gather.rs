@@ -77,7 +77,7 @@ impl<'a> Gatherer<'a> {
         }
         let (messages, offsets) = (std::mem::take(&mut self.messages), std::mem::take(&mut self.offsets));
         self.bytes = 0;
-        let end = Position { offset: self.next, identity: self.identity.clone(), file: None };
+        let end = Position::in_log(self.next, self.identity.clone());
         let span = Span::new(self.lease.clone(), start, end, Locator::Offsets(offsets));
         let content =
             if messages.is_empty() { Content::Nothing } else { Content::Messages(Box::new(messages)) };

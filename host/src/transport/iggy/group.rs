@@ -49,7 +49,7 @@ impl Group for IggyGroup {
                     identity: extent.identity(),
                     oldest,
                     end: extent.end,
-                    stored: stored.map(|offset| Position { offset, identity: extent.identity(), file: None }),
+                    stored: stored.map(|offset| Position::in_log(offset, extent.identity())),
                 });
             }
         }

@@ -75,7 +75,7 @@ impl IggySource {
                     log.rewind(Rewind::Group);
                     for (&index, extent) in &layout.partitions {
                         let offset = Retry::AT_START.run(|| log.topic.oldest(&pool, index, extent)).await?;
-                        let start = Position { offset, identity: extent.identity(), file: None };
+                        let start = Position::in_log(offset, extent.identity());
                         oldest.insert(log.topic.partition(index).key(), start);
                     }
                 }

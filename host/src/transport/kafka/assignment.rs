@@ -106,10 +106,7 @@ impl KafkaSource {
                     );
                 }
                 if stored.is_some() && own.is_none_or(|own| own.offset != offset) {
-                    starts.insert(
-                        keys[number].clone(),
-                        Position { offset, identity: log.id.clone(), file: None },
-                    );
+                    starts.insert(keys[number].clone(), Position::in_log(offset, log.id.clone()));
                 }
                 held.push(offset);
             }
@@ -180,5 +177,5 @@ pub(super) fn read_commit(offset: Offset, note: &str) -> Option<Position> {
     let Offset::Offset(offset) = offset else { return None };
     // Other tools commit without a note, or with their own.
     let identity = serde_json::from_str::<CommitNote>(note).ok().and_then(|note| note.topic_id);
-    Some(Position { offset: offset.try_into().ok()?, identity, file: None })
+    Some(Position::in_log(offset.try_into().ok()?, identity))
 }

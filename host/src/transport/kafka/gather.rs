@@ -132,7 +132,7 @@ impl Gatherer {
         }
         let (messages, offsets) = (std::mem::take(&mut self.messages), std::mem::take(&mut self.offsets));
         self.bytes = 0;
-        let end = Position { offset: self.next, identity: self.topic_id.clone(), file: None };
+        let end = Position::in_log(self.next, self.topic_id.clone());
         let span = Span::new(self.lease.clone(), start, end, Locator::Offsets(offsets));
         Some(Unit {
             span,

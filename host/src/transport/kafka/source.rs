@@ -107,8 +107,7 @@ impl KafkaSource {
                         Error::Kafka(format!("cannot find the end of topic {topic}: {error}"))
                     })?;
                     ends.insert((topic.clone(), index), end.max(0) as u64);
-                    let start =
-                        Position { offset: first.max(0) as u64, identity: identity.clone(), file: None };
+                    let start = Position::in_log(first.max(0) as u64, identity.clone());
                     oldest.insert(Partition::Topic(topic.clone(), index).key(), start);
                 }
             }

@@ -138,11 +138,7 @@ impl LaneReplay {
             };
             let wanted: Vec<u32> =
                 (0..offsets.len() as u32).filter(|&index| self.window.has_time(time(index))).collect();
-            let end = Position {
-                offset: offsets[offsets.len() - 1] + 1,
-                identity: found.extent.identity.clone(),
-                file: None,
-            };
+            let end = Position::in_log(offsets[offsets.len() - 1] + 1, found.extent.identity.clone());
             let locator = Locator::Offsets(wanted.iter().map(|&index| offsets[index as usize]).collect());
             let span = Span::new(
                 progress.lease.clone(),

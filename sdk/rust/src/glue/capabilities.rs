@@ -1,6 +1,6 @@
 //! The real host. Calls are static, so a component imports only the capabilities that it uses.
 
-use super::imports::cofferdam::connector::{compress, http, input, log, registry};
+use super::imports::cofferdam::connector::{compress, http, input, log, registry, socket};
 use crate::Result;
 use crate::host::{Codec, Host, Level, Registered, Request, Response};
 
@@ -38,6 +38,23 @@ impl Host for Imports {
         let http::Response { status, headers, body } =
             http::send(&http::Request { method, url, headers, body })?;
         Ok(Response { status, headers, body })
+    }
+
+    fn socket_connect(&self, address: &str) -> Result<(u32, bool)> {
+        let socket::Connection { id, reused } = socket::connect(address)?;
+        Ok((id, reused))
+    }
+
+    fn socket_write(&self, id: u32, bytes: &[u8]) -> Result<()> {
+        Ok(socket::write(id, bytes)?)
+    }
+
+    fn socket_read(&self, id: u32) -> Result<Vec<u8>> {
+        Ok(socket::read(id)?)
+    }
+
+    fn socket_close(&self, id: u32, reuse: bool) {
+        socket::close(id, reuse);
     }
 
     fn read_input(&self, offset: u64, length: u32) -> Result<Vec<u8>> {

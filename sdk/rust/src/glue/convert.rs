@@ -117,7 +117,7 @@ pub(super) fn messages_in(messages: wit::Messages) -> Messages {
     }
 }
 
-fn messages_out(messages: Messages) -> Result<wit::Messages> {
+pub(super) fn messages_out(messages: Messages) -> Result<wit::Messages> {
     let single = |column| flatten_exactly(column).map(|[column]| column);
     let headers = |column| {
         flatten_exactly(column).map(|[entries, names, values]| wit::Headers { entries, names, values })

@@ -5,6 +5,7 @@ mod convert;
 pub mod decoder;
 pub mod encoder;
 pub mod sink;
+pub mod source;
 pub mod transform;
 
 use std::any::Any;
@@ -61,11 +62,20 @@ fn with_opened<T: 'static, R>(call: impl FnOnce(&mut T) -> Result<R>) -> Result<
 
 fn manifest<Options: JsonSchema>(description: Description) -> wit::Manifest {
     let kinds = |kinds: &[crate::Kind]| kinds.iter().map(|&kind| kind.into()).collect();
+    let mut options_schema = crate::options::schema_of::<Options>();
+    if !description.hosts.is_empty() {
+        options_schema.insert("x-cofferdam-hosts".into(), description.hosts.into());
+    }
+    if let Some(example) = description.example {
+        // As text, a faulty one is left for `connector test` to explain.
+        options_schema
+            .insert("x-cofferdam-example".into(), serde_json::from_str(example).unwrap_or(example.into()));
+    }
     wit::Manifest {
         name: description.name.into(),
         version: description.version.into(),
         summary: description.summary.into(),
-        options_schema: crate::options_schema::<Options>(),
+        options_schema: options_schema.as_value().to_string(),
         accepts: kinds(description.accepts),
         produces: kinds(description.produces),
         filters: description.filters,

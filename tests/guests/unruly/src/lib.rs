@@ -1,13 +1,15 @@
-//! A connector in all four roles that misbehaves as its `fault` option says, and else does honest work.
+//! A connector in all five roles that misbehaves as its `fault` option says, and else does honest work.
 //! As a decoder it turns each message into a row with the column `line`.
+
+mod greed;
 
 use std::sync::Arc;
 
 use cofferdam_sdk::host::{self, Level};
 use cofferdam_sdk::{
-    Batch, Block, Chunk, DataType, Decoder, Description, Encoder, Error, Field, Kind, Messages, Outcome,
-    Payload, Planned, Receipt, Reject, Result, Rows, Schema, Shape, Sink, SourceRange, Splitter, Target,
-    Transform,
+    Batch, Block, Chunk, Column, DataType, Decoder, Description, Encoder, Error, Field, Kind, Messages,
+    Outcome, Page, Payload, Planned, Receipt, Reject, Result, Rows, Schema, Shape, Sink, Source, SourceRange,
+    Splitter, Target, Transform,
 };
 
 #[derive(Clone, Copy, Default, PartialEq, serde::Deserialize, schemars::JsonSchema)]
@@ -37,6 +39,27 @@ pub enum Fault {
     WearOut,
     /// Floods the log with terminal escapes.
     Shout,
+    /// Overflows its stack.
+    Recurse,
+    /// Returns a billion rows.
+    HugeBatch,
+    /// Returns origins past the end of its input.
+    BadOrigins,
+    /// Returns JSON where it planned Avro.
+    JsonAsAvro,
+    /// Makes new schemas without end.
+    FloodSchemas,
+    /// Asks `target` without end.
+    FloodRequests,
+    /// Opens connections to `target` without end.
+    FloodSockets,
+    /// Asks `target`, and hides any failure.
+    Trespass,
+    /// Asks `target`, and logs all that it learns, backwards, so that no filter of the log can hide it.
+    Snoop,
+    /// As a source, gives messages without moving its cursor.
+    StandStill,
+    SpinWhileOpening,
 }
 
 #[derive(serde::Deserialize, schemars::JsonSchema)]
@@ -46,6 +69,8 @@ pub struct Options {
     fault: Fault,
     /// Misbehave only in a batch that has this line.
     on: Option<String>,
+    /// A URL, or a socket's address.
+    target: Option<String>,
 }
 
 pub struct Unruly {
@@ -55,6 +80,10 @@ pub struct Unruly {
 
 fn schema(column: &str) -> Arc<Schema> {
     Arc::new(Schema::new(vec![Field::new(column, DataType::Text)]))
+}
+
+fn nulls() -> Arc<Schema> {
+    Arc::new(Schema::new(vec![Field::new("line", DataType::Null)]))
 }
 
 /// The messages, or the first column.
@@ -67,6 +96,7 @@ fn lines(input: &Payload) -> Messages {
 
 impl Unruly {
     fn new(options: Options) -> Result<Self> {
+        while std::hint::black_box(options.fault) == Fault::SpinWhileOpening {}
         Ok(Self { options, calls: 0 })
     }
 
@@ -87,7 +117,7 @@ impl Unruly {
             Fault::Panic => panic!("this line is too much for me"),
             Fault::WearOut if self.calls == 3 => panic!("worn out"),
             Fault::Shout => (0..1000).for_each(|_| host::log(Level::Warn, "\x1b[2Jloud\nerror: forged")),
-            _ => {}
+            other => greed::indulge(other, self.options.target.as_deref().unwrap_or_default()),
         }
         (self.options.fault, index)
     }
@@ -108,11 +138,22 @@ impl Unruly {
             }
             Fault::WrongSchema => rows.schema = schema("other"),
             Fault::BadUtf8 => rows.columns[0].values[0] = 0xff,
+            Fault::BadOrigins => origins.iter_mut().for_each(|origin| *origin += 1),
+            // A column of nulls has no buffers, so it costs the connector nothing.
+            Fault::HugeBatch => {
+                rows = Rows {
+                    schema: nulls(),
+                    len: 1 << 30,
+                    columns: vec![Column { len: 1 << 30, ..Column::default() }],
+                }
+            }
             Fault::BadOffsets => rows.columns[0].offsets[1] = u32::MAX,
             _ => {}
         }
-        let payload =
-            if fault == Fault::WrongKind { Payload::Text(input.clone()) } else { Payload::Rows(rows) };
+        let payload = match fault {
+            Fault::WrongKind => Payload::Text(input.clone()),
+            _ => Payload::Rows(rows),
+        };
         outcome.batches.push(Batch { payload, origins });
         outcome
     }
@@ -146,7 +187,7 @@ impl Decoder for Unruly {
     }
 
     fn schema(&self) -> Option<Arc<Schema>> {
-        Some(schema("line"))
+        Some(if self.options.fault == Fault::HugeBatch { nulls() } else { schema("line") })
     }
 
     fn decode(&mut self, input: &Messages) -> Result<Outcome> {
@@ -188,7 +229,12 @@ impl Transform for Unruly {
     type Plan = ();
 
     fn describe() -> Description {
-        description().accepts(&[Kind::Raw, Kind::Rows]).produces(&[Kind::Rows, Kind::Text])
+        description().accepts(&[Kind::Raw, Kind::Rows]).produces(&[
+            Kind::Rows,
+            Kind::Text,
+            Kind::Avro,
+            Kind::Json,
+        ])
     }
 
     fn open(options: Options) -> Result<Self> {
@@ -200,11 +246,15 @@ impl Transform for Unruly {
             Shape::Rows(rows) if rows.fields[0].data_type != DataType::Text => {
                 Err(Error::fatal("the first column must be text"))
             }
+            _ if self.options.fault == Fault::JsonAsAvro => Ok(((), Shape::Avro(b"\"string\""[..].into()))),
             _ => Ok(((), Shape::Rows(schema("line")))),
         }
     }
 
     fn apply(&mut self, _: &mut (), input: Payload) -> Result<Outcome> {
+        if self.options.fault == Fault::JsonAsAvro {
+            return Ok(Batch::one_to_one(Payload::Json(self.quoted(&input).1)).into());
+        }
         Ok(self.rows(&lines(&input)))
     }
 }
@@ -270,6 +320,27 @@ impl Sink for Unruly {
     }
 }
 
+/// Gives `line 1` to `line 3`, one to a page.
+impl Source for Unruly {
+    type Options = Options;
+
+    fn describe() -> Description {
+        description()
+    }
+
+    fn open(options: Options) -> Result<Self> {
+        Self::new(options)
+    }
+
+    fn poll(&mut self, cursor: Option<&str>) -> Result<Page> {
+        let sent: usize = cursor.unwrap_or("0").parse().map_err(Error::fatal)?;
+        let messages: Messages = (sent + 1..=3).take(1).map(|number| format!("line {number}")).collect();
+        let step = if self.misbehave(&messages).0 == Fault::StandStill { 0 } else { messages.len() };
+        Ok(Page { messages, cursor: (sent + step).to_string(), more: sent < 2 })
+    }
+}
+
+cofferdam_sdk::export_source!(Unruly);
 cofferdam_sdk::export_decoder!(Unruly);
 cofferdam_sdk::export_transform!(Unruly);
 cofferdam_sdk::export_encoder!(Unruly);

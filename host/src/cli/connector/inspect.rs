@@ -1,19 +1,19 @@
 //! `cofferdam connector list` and `inspect`.
 
-use std::path::{Path, PathBuf};
-use std::sync::Arc;
+use std::collections::BTreeSet;
 
-use clap::Subcommand;
 use serde_json::Value;
 
-use super::console::{print, table};
-use crate::sandbox::{Catalog, Connector, Entry, Manifest, Role};
-use crate::spec::{Options, suggest};
+use super::Shelf;
+use crate::Result;
+use crate::cli::console::table;
+use crate::distribution::sha256;
+use crate::sandbox::{CONTRACT_VERSION, Connector, Entry, Manifest, Role};
+use crate::spec::Options;
 use crate::terminal::one_line;
-use crate::{Engine, Error, Result};
 
 /// What the host itself implements: the name, the roles and a summary.
-const NATIVE: [[&str; 3]; 6] = [
+pub const NATIVE: [[&str; 3]; 6] = [
     ["file", "source", "Reads files, globs or standard input, plain or in gzip or zstd"],
     ["iggy", "source, sink", "Reads topics of Apache Iggy as a consumer group, or writes to one"],
     ["kafka", "source, sink", "Reads topics as a consumer group, or writes to one"],
@@ -22,30 +22,7 @@ const NATIVE: [[&str; 3]; 6] = [
     ["stdout", "sink", "Prints JSON Lines, or what `encode` says"],
 ];
 
-#[derive(Subcommand)]
-pub enum Command {
-    /// List the built-in connectors, and those in ./connectors and --connector-dir
-    List,
-    /// Show a connector's roles, capabilities and options
-    Inspect {
-        /// A connector's name, or a .wasm file
-        name: String,
-    },
-}
-
-pub async fn show(engine: Arc<Engine>, command: Command, folders: &[PathBuf]) -> Result<()> {
-    let catalog = Catalog::new(Path::new(""), folders, &[])?;
-    if let Err(shadowed) = catalog.check_shadows() {
-        tracing::warn!("{shadowed}");
-    }
-    match command {
-        Command::List => print(&list(&engine, &catalog).await),
-        Command::Inspect { name } => print(&inspect(&engine, &catalog, &name).await?),
-    }
-}
-
-async fn load(engine: &Engine, entry: &Entry) -> Result<(Connector, Vec<(Role, Manifest)>)> {
-    let connector = Connector::compile(engine, entry.origin(), &entry.bytes()?)?;
+async fn describe(connector: Connector) -> Result<(Connector, Vec<(Role, Manifest)>)> {
     let mut manifests = Vec::new();
     for &role in &connector.roles {
         manifests.push((role, connector.describe(role).await?));
@@ -53,11 +30,11 @@ async fn load(engine: &Engine, entry: &Entry) -> Result<(Connector, Vec<(Role, M
     Ok((connector, manifests))
 }
 
-async fn list(engine: &Engine, catalog: &Catalog) -> String {
+pub async fn list(shelf: &Shelf) -> String {
     let mut rows = vec![["NAME", "ROLES", "FROM", "SUMMARY"].map(String::from).to_vec()];
-    for (name, entry) in catalog.entries() {
+    for (name, entry) in shelf.catalog.entries() {
         let from = if let Entry::BuiltIn(..) = entry { "built-in".to_owned() } else { entry.origin() };
-        let (roles, summary) = match load(engine, entry).await {
+        let (roles, summary) = match async { describe(shelf.load(entry).await?.0).await }.await {
             Ok((connector, manifests)) => (
                 join(&connector.roles),
                 join_distinct(manifests.into_iter().map(|(_, manifest)| manifest.summary)),
@@ -72,24 +49,21 @@ async fn list(engine: &Engine, catalog: &Catalog) -> String {
     table(rows)
 }
 
-async fn inspect(engine: &Engine, catalog: &Catalog, name: &str) -> Result<String> {
+pub async fn inspect(shelf: &Shelf, name: &str) -> Result<String> {
     if let Some([_, roles, summary]) = NATIVE.iter().find(|[native, ..]| *native == name) {
         return Ok(format!(
             "{name} ({roles}): {summary}\nIt is part of the host; docs/pipelines.md, docs/kafka.md and docs/iggy.md have the options.\n"
         ));
     }
-    let file = name.ends_with(".wasm").then(|| Entry::File { path: name.into(), sha256: None });
-    let entry = file.as_ref().or(catalog.entries().get(name)).ok_or_else(|| {
-        let known = catalog.entries().keys().map(String::as_str).chain(NATIVE.map(|[native, ..]| native));
-        Error::Refused(format!("no connector is named `{name}`; {}", suggest(name, known)))
-    })?;
-    let (connector, manifests) = load(engine, entry).await?;
+    let (connector, bytes) = shelf.load(&shelf.find(name).await?).await?;
+    let (connector, manifests) = describe(connector).await?;
     let mut text = format!("{}\n", connector.origin);
     text += &table(vec![
-        vec!["  sha256".into(), entry.digest()?],
+        vec!["  sha256".into(), sha256(&bytes)],
+        vec!["  contract".into(), CONTRACT_VERSION.into()],
         vec!["  capabilities".into(), join(&connector.capabilities)],
     ]);
-    for (role, manifest) in manifests {
+    for (role, manifest) in &manifests {
         text += &format!("\n{role} {} {}: {}\n", manifest.name, manifest.version, manifest.summary);
         let traits = [
             (manifest.filters, "may leave out records"),
@@ -107,7 +81,66 @@ async fn inspect(engine: &Engine, catalog: &Catalog, name: &str) -> Result<Strin
         text += &table(lines.map(|(label, value)| vec![format!("  {label}"), value]).collect());
         text += &describe_options(&manifest.options_schema);
     }
+    if !connector.is_built_in {
+        text += &allow_block(&connector, &manifests);
+    }
     Ok(text)
+}
+
+/// The connector's own words grant nothing, and cannot add keys to what the user pastes.
+fn allow_block(connector: &Connector, manifests: &[(Role, Manifest)]) -> String {
+    let quoted = |text: &str| crate::cli::quote(&one_line(text, 200));
+    let (mut hosts, mut reveal, mut addresses) = (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
+    for (_, Manifest { options_schema, .. }) in manifests {
+        let fixed = options_schema["x-cofferdam-hosts"].as_array().into_iter().flatten();
+        hosts.extend(fixed.filter_map(Value::as_str).map(quoted));
+        for (name, annotation) in annotated("", options_schema) {
+            match annotation {
+                "secret" => _ = reveal.insert(quoted(name)),
+                "endpoint" | "registry" => _ = addresses.insert(format!("`{}`", one_line(name, 80))),
+                _ => {}
+            }
+        }
+    }
+    let uses = |capability: &str| connector.capabilities.iter().any(|own| own == capability);
+    let (list, mut lines) = (|items: BTreeSet<String>| Vec::from_iter(items).join(", "), Vec::new());
+    if uses("http") || uses("socket") || !addresses.is_empty() {
+        let note = match (addresses.is_empty(), hosts.is_empty()) {
+            (false, _) => format!("   # add the address that you give in {}", list(addresses)),
+            (true, true) => "   # it names none; add those that it should reach".to_owned(),
+            (true, false) => String::new(),
+        };
+        lines.push(format!("  hosts: [{}]{note}\n", list(hosts)));
+    }
+    if uses("http") {
+        lines.push(
+            "  # auth: { header: { name: Authorization, value: \"Bearer ${file:KEY}\" } }\n".to_owned(),
+        );
+    }
+    if !reveal.is_empty() {
+        lines.push(format!("  reveal: [{}]   # the connector itself will see these secrets\n", list(reveal)));
+    }
+    match lines.concat() {
+        lines if lines.is_empty() => {
+            "\nIt asks for no host and no secret, so it needs no `allow`.\n".to_owned()
+        }
+        lines => format!(
+            "\nTo grant what it asks for, put this beside it in the pipeline file:\n\nallow:\n{lines}"
+        ),
+    }
+}
+
+/// The options that the host treats specially, at any depth.
+fn annotated<'a>(name: &'a str, schema: &'a Value) -> Vec<(&'a str, &'a str)> {
+    let mut found = Vec::from_iter(schema["x-cofferdam"].as_str().map(|annotation| (name, annotation)));
+    for (name, option) in schema["properties"].as_object().into_iter().flatten() {
+        found.extend(annotated(name, option));
+    }
+    let branches = ["anyOf", "oneOf"].into_iter().filter_map(|key| schema[key].as_array()).flatten();
+    for inner in branches.chain(schema.get("items")) {
+        found.extend(annotated(name, inner));
+    }
+    found
 }
 
 fn describe_options(schema: &Value) -> String {

@@ -1,0 +1,109 @@
+//! One instance's use of `http` and `socket`.
+
+use std::collections::HashMap;
+
+use super::bindings::{http, socket};
+use super::state::{Reply, State};
+use crate::capability::http::{Request, Response};
+use crate::capability::socket::Connection;
+use crate::capability::{Breach, Failure};
+
+const MAX_CONNECTIONS: usize = 16;
+
+/// The connections that an instance holds. They close with it.
+#[derive(Default)]
+pub struct Network {
+    open: HashMap<u32, Connection>,
+    last_id: u32,
+}
+
+impl Network {
+    fn get(&mut self, id: u32) -> Result<&mut Connection, Breach> {
+        self.open.get_mut(&id).ok_or_else(|| Breach("it used a connection that is not open".into()))
+    }
+}
+
+impl State {
+    /// Waiting costs no processor time, so the deadline would never end a call that only waits.
+    fn spend(&mut self, requests: usize) -> Result<(), Breach> {
+        let limits = &self.grants.limits;
+        self.spent.requests += requests;
+        if self.spent.requests > limits.requests_per_call {
+            return Err(Breach(format!(
+                "one call made more than {} requests; if it needs them, raise `limits.requests_per_call`, or make its \
+                 batches smaller",
+                limits.requests_per_call
+            )));
+        }
+        if self.spent.since.elapsed() > limits.call_timeout {
+            return Err(Breach(format!(
+                "one call used the network for more than {}; if it needs that long, raise `limits.call_timeout`",
+                humantime::format_duration(limits.call_timeout)
+            )));
+        }
+        Ok(())
+    }
+}
+
+/// A breach ends the instance; any other failure is the connector's to handle.
+fn tell<T>(outcome: Result<T, Failure>) -> wasmtime::Result<Reply<T>> {
+    match outcome {
+        Ok(value) => Ok(Ok(value)),
+        Err(Failure::Reported(error)) => Ok(Err(error.into())),
+        Err(Failure::Breach(breach)) => Err(breach.into()),
+    }
+}
+
+impl http::Host for State {
+    async fn send(&mut self, request: http::Request) -> wasmtime::Result<Reply<http::Response>> {
+        self.spend(1)?;
+        let http::Request { method, url, headers, body } = request;
+        let request = Request { method, url, headers, body };
+        let response = match &self.grants.stand_in {
+            Some(stand_in) => stand_in.answer(&request).map_err(Failure::from),
+            None => self.grants.http.send(request).await,
+        };
+        self.completed_calls += u64::from(response.is_ok());
+        tell(response.map(|Response { status, headers, body }| http::Response { status, headers, body }))
+    }
+}
+
+impl socket::Host for State {
+    async fn connect(&mut self, address: String) -> wasmtime::Result<Reply<socket::Connection>> {
+        self.spend(1)?;
+        if self.network.open.len() >= MAX_CONNECTIONS {
+            return Err(Breach(format!("it holds more than {MAX_CONNECTIONS} connections")).into());
+        }
+        let connection = match &self.grants.stand_in {
+            Some(stand_in) => stand_in.connect(&address).map_err(Failure::from),
+            None => self.grants.sockets.connect(&address).await,
+        };
+        tell(connection.map(|connection| {
+            self.network.last_id = self.network.last_id.wrapping_add(1);
+            let (id, reused) = (self.network.last_id, connection.is_reused);
+            self.network.open.insert(id, connection);
+            socket::Connection { id, reused }
+        }))
+    }
+
+    async fn write(&mut self, id: u32, bytes: Vec<u8>) -> wasmtime::Result<Reply<()>> {
+        self.spend(0)?;
+        let written = self.grants.sockets.write(self.network.get(id)?, &bytes).await;
+        self.completed_calls += u64::from(written.is_ok() && !bytes.is_empty());
+        Ok(written.map_err(Into::into))
+    }
+
+    async fn read(&mut self, id: u32) -> wasmtime::Result<Reply<Vec<u8>>> {
+        self.spend(0)?;
+        Ok(self.grants.sockets.read(self.network.get(id)?).await.map_err(Into::into))
+    }
+
+    async fn close(&mut self, id: u32, reuse: bool) -> wasmtime::Result<()> {
+        if let Some(connection) =
+            self.network.open.remove(&id).filter(|_| reuse && self.grants.stand_in.is_none())
+        {
+            self.grants.sockets.release(connection);
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,4 @@
+version: 1
+name: mask
+language: js
+roles: [transform]

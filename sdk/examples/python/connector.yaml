@@ -1,0 +1,4 @@
+version: 1
+name: logfmt
+language: python
+roles: [decoder]

@@ -1,0 +1,12 @@
+# First run `python3 server.py`.
+connectors:
+  my_connector: { path: my_connector.wasm }
+source:
+  my_connector: { url: "http://127.0.0.1:${PORT:-8000}/rows" }
+  allow:
+    hosts: ["http://127.0.0.1:${PORT:-8000}"]
+  poll_interval: 1s
+decode: json
+sinks:
+  out:
+    stdout: {}

@@ -1,0 +1,5 @@
+version: 1
+name: script
+language: js
+roles: [transform, sink]
+capabilities: [socket]
