@@ -1,6 +1,12 @@
 const js = require("@eslint/js");
 
-const globals = { TextDecoder: "readonly", TextEncoder: "readonly", atob: "readonly", btoa: "readonly", console: "readonly" };
+const globals = {
+  TextDecoder: "readonly",
+  TextEncoder: "readonly",
+  atob: "readonly",
+  btoa: "readonly",
+  console: "readonly",
+};
 
 const rules = { "no-unused-vars": ["error", { argsIgnorePattern: "^_" }] };
 

@@ -11,15 +11,21 @@ export class Mask extends Transform {
     summary: "Hides all but the end of some text columns",
     takes: {
       columns: option("array", "The columns to hide.", { items: { type: "string" } }),
-      keep: option("integer", "How many characters stay, if there are at least twice as many.", { default: 4 }),
+      keep: option("integer", "How many characters stay, if there are at least twice as many.", {
+        default: 4,
+      }),
     },
-    example: { options: { columns: ["card"] }, rows: [{ card: "1234 5678 9012 3456", total: 12 }, { total: 3 }] },
+    example: {
+      options: { columns: ["card"] },
+      rows: [{ card: "1234 5678 9012 3456", total: 12 }, { total: 3 }],
+    },
   };
 
   /** A misspelt name must not leave a column in the open. @param {Columns} columns */
   plan(columns) {
     for (const name of this.options.columns) {
-      if (!/^text\b/.test(columns[name])) throw new BadOption("columns", `the rows have no text column \`${name}\``);
+      if (!/^text\b/.test(columns[name]))
+        throw new BadOption("columns", `the rows have no text column \`${name}\``);
     }
     return columns;
   }

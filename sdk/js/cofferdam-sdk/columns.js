@@ -1,7 +1,7 @@
 // Between columns in Arrow's layout and arrays of cells. A cell is null, a boolean, a number, a bigint, bytes, or an
 // array of cells: a list's items, a struct's fields, or a map's pairs.
 
-import { concat } from "./text.js";
+import { adopt, concat } from "./text.js";
 
 /** @typedef {import("./types.js").Field} Field */
 /** @typedef {{ length: number, validity?: Uint8Array, offsets: ArrayLike<number>, values: Uint8Array }} Column */
@@ -47,12 +47,12 @@ function pack(bits) {
  * @param {Field} field @param {Iterator<Column>} columns @returns {any[]} */
 export function read(field, columns) {
   /** @type {Column} */
-  const { length, validity, offsets, values } = columns.next().value;
+  const { length, validity, offsets, values: given } = columns.next().value;
+  const values = adopt(given);
   const children = field.children.map((child) => read(child, columns));
   const { kind } = field;
   const size = width(field);
-  // The copy is aligned.
-  const numbers = kind in ARRAYS && new ARRAYS[kind](values.slice().buffer, 0, length);
+  const numbers = kind in ARRAYS && new ARRAYS[kind](values.buffer, 0, length);
   const items = kind === "map" ? children[0].map((key, index) => [key, children[1][index]]) : children[0];
   const cells = new Array(length);
   for (let row = 0; row < length; row++) {
@@ -74,7 +74,8 @@ export function write(field, cells) {
   const size = width(field);
   /** @type {Column} */
   const column = { length: cells.length, offsets: new Uint32Array(), values: NOTHING };
-  if (nullable && kind !== "null" && cells.includes(null)) column.validity = pack(cells.map((cell) => cell !== null));
+  if (nullable && kind !== "null" && cells.includes(null))
+    column.validity = pack(cells.map((cell) => cell !== null));
   let inner = cells;
   if (kind in ARRAYS) {
     const numbers = new ARRAYS[kind](cells.length);

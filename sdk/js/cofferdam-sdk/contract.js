@@ -3,7 +3,7 @@
 import * as columns from "./columns.js";
 import { BadOption, Fatal, Reject, Retry } from "./errors.js";
 import { Response, install } from "./host.js";
-import { LONE_SURROGATE } from "./text.js";
+import { LONE_SURROGATE, adopt } from "./text.js";
 import { TIMED, rowOf } from "./types.js";
 import { reader } from "./values.js";
 
@@ -38,11 +38,11 @@ export function bind(interfaces) {
       for (const [name, value] of reply.headers) {
         headers.set(name, headers.has(name) ? `${headers.get(name)}, ${value}` : value);
       }
-      return new Response(reply.status, reply.body, headers);
+      return new Response(reply.status, adopt(reply.body), headers);
     },
     connect: (address) => call("socket", "connect", address),
     write: (id, bytes) => call("socket", "write", id, bytes),
-    read: (id) => call("socket", "read", id),
+    read: (id) => adopt(call("socket", "read", id)),
     close: (id, reuse) => call("socket", "close", id, reuse),
   });
 }
@@ -62,7 +62,10 @@ export function guarded(method) {
       if (error instanceof BadOption) throw { tag: "bad-option", val: { path: [error.option], message } };
       const frames = [...String(error?.stack).matchAll(/^(.*)@(.*):(\d+):\d+$/gm)]
         .filter(([, , file]) => !/cofferdam-sdk|initializer/.test(file))
-        .map(([, name, file, line]) => `\nin ${name || "an unnamed function"} (${file.split("/").pop()}, line ${line})`);
+        .map(
+          ([, name, file, line]) =>
+            `\nin ${name || "an unnamed function"} (${file.split("/").pop()}, line ${line})`,
+        );
       imports.log.log("panic", whole(`${error}${frames.join("")}`));
       throw error;
     }
@@ -79,7 +82,8 @@ export function resolve(tag) {
   const row = rowOf([]);
   /** @type {Field[]} */
   const fields = [];
-  for (const { name, dataType, nullable, parent, id, metadata } of call("schemas", "resolve", tag).val.fields) {
+  for (const { name, dataType, nullable, parent, id, metadata } of call("schemas", "resolve", tag).val
+    .fields) {
     const [kind, detail] = [dataType.tag.replace("-", "_"), dataType.val];
     let details = detail === undefined ? [] : [TIMED.includes(kind) ? UNITS.indexOf(detail) : detail];
     if (kind === "decimal") details = [detail.precision, detail.scale];
@@ -97,7 +101,10 @@ export function intern(row) {
   /** @param {Field} field @param {number | undefined} parent */
   function add({ name, kind, nullable, details, children, id, metadata = [] }, parent) {
     const decimal = kind === "decimal" && { precision: details[0], scale: details[1] };
-    const dataType = { tag: kind.replace("_", "-"), val: decimal || (TIMED.includes(kind) ? UNITS[details[0]] : details[0]) };
+    const dataType = {
+      tag: kind.replace("_", "-"),
+      val: decimal || (TIMED.includes(kind) ? UNITS[details[0]] : details[0]),
+    };
     const index = fields.push({ name, dataType, nullable, parent, id, metadata }) - 1;
     children.forEach((child) => add(child, index));
   }
@@ -130,5 +137,9 @@ export function outcomeOut(payload, { origins, rejects, skipped }) {
 /** @param {Map<number, Reject>} rejects */
 export function rejectsOut(rejects) {
   const ordered = [...rejects].sort(([a], [b]) => a - b);
-  return ordered.map(([index, { column, message }]) => ({ index, column: column && whole(column), reason: whole(message) }));
+  return ordered.map(([index, { column, message }]) => ({
+    index,
+    column: column && whole(column),
+    reason: whole(message),
+  }));
 }

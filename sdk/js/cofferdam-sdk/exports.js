@@ -32,7 +32,11 @@ function source(/** @type {Source} */ connector) {
   return {
     poll(/** @type {string | undefined} */ cursor) {
       const page = settled(connector.poll(cursor));
-      return { messages: contract.messagesOut(page.messages.map(asBytes)), cursor: String(page.cursor), more: !!page.more };
+      return {
+        messages: contract.messagesOut(page.messages.map(asBytes)),
+        cursor: String(page.cursor),
+        more: !!page.more,
+      };
     },
   };
 }
@@ -42,7 +46,12 @@ function decoder(/** @type {Decoder} */ connector) {
   const row = parse(connector.columns);
   const [tag, write] = [contract.intern(row), writer(row)];
   /** @param {Uint8Array[]} messages */
-  const decode = (messages) => contract.rowsOut(row, tag, each(messages, (message) => connector.decode(message), write));
+  const decode = (messages) =>
+    contract.rowsOut(
+      row,
+      tag,
+      each(messages, (message) => connector.decode(message), write),
+    );
   let split = lines.splitter(0);
   return {
     opened: () => tag,
@@ -52,8 +61,13 @@ function decoder(/** @type {Decoder} */ connector) {
       return "none";
     },
     split: (/** @type {Uint8Array} */ bytes, /** @type {boolean} */ last) => split(bytes, last),
-    decodeChunk: (/** @type {lines.Chunk} */ chunk, /** @type {Uint8Array} */ bytes) => decode(lines.ofChunk(chunk, bytes)),
-    originals(/** @type {lines.Chunk} */ chunk, /** @type {Uint8Array} */ bytes, /** @type {Uint32Array} */ records) {
+    decodeChunk: (/** @type {lines.Chunk} */ chunk, /** @type {Uint8Array} */ bytes) =>
+      decode(lines.ofChunk(chunk, bytes)),
+    originals(
+      /** @type {lines.Chunk} */ chunk,
+      /** @type {Uint8Array} */ bytes,
+      /** @type {Uint32Array} */ records,
+    ) {
       const all = lines.ofChunk(chunk, bytes);
       return Array.from(records, (record) => all[record].slice());
     },
@@ -64,7 +78,9 @@ function decoder(/** @type {Decoder} */ connector) {
 function transform(/** @type {Transform} */ connector) {
   const plan = planner((given) => {
     // A column that passes through keeps its id and metadata.
-    const own = given.children.filter(({ metadata = [] }) => metadata.every(([key]) => key !== "cofferdam.source"));
+    const own = given.children.filter(({ metadata = [] }) =>
+      metadata.every(([key]) => key !== "cofferdam.source"),
+    );
     const kept = new Map(own.map((field) => [`${spell(field)} ${field.name}`, plain(field)]));
     const planned = parse(settled(connector.plan(spellRow(given)))).children;
     const row = rowOf(planned.map((field) => kept.get(`${spell(field)} ${field.name}`) ?? field));
@@ -75,7 +91,11 @@ function transform(/** @type {Transform} */ connector) {
     plan: (/** @type {any} */ shape) => ({ kind: "rows", schema: plan(shape.schema).tag }),
     apply(/** @type {any} */ { val: rows }) {
       const { row, tag, write } = plan(rows.schema);
-      return contract.rowsOut(row, tag, each(contract.rowsIn(rows), (input) => connector.apply(input), write));
+      return contract.rowsOut(
+        row,
+        tag,
+        each(contract.rowsIn(rows), (input) => connector.apply(input), write),
+      );
     },
   };
 }
@@ -112,13 +132,20 @@ function encoder(/** @type {Encoder} */ connector) {
 function sink(/** @type {Sink} */ connector) {
   const plan = planner((given) => connector.plan(spellRow(given)));
   /** @param {string} token */
-  const begun = (token) => ({ token, schema: -1, sent: 0, rows: /** @type {object[]} */ ([]), rejects: new Map() });
+  const begun = (token) => ({
+    token,
+    schema: -1,
+    sent: 0,
+    rows: /** @type {object[]} */ ([]),
+    rejects: new Map(),
+  });
   let write = begun("");
   function flush() {
     const { token, sent, rows } = write;
     write = { ...write, sent: sent + rows.length, rows: [] };
     for (const [index, reject] of (rows.length && settled(connector.write(rows, `${token}-${sent}`))) || []) {
-      if (!(index >= 0 && sent + index < write.sent)) throw new RangeError(`the write has no row ${index} to reject`);
+      if (!(index >= 0 && sent + index < write.sent))
+        throw new RangeError(`the write has no row ${index} to reject`);
       write.rejects.set(sent + index, reject);
     }
   }
@@ -145,9 +172,21 @@ function sink(/** @type {Sink} */ connector) {
  * @type {Record<string, [Function, Adapter, string[], string[], string]>} */
 const ROLES = {
   source: [Source, source, [], ["raw"], "poll"],
-  decoder: [Decoder, decoder, ["raw"], ["rows"], "decode beginFile lookAhead split decodeChunk originals openFile readPiece"],
+  decoder: [
+    Decoder,
+    decoder,
+    ["raw"],
+    ["rows"],
+    "decode beginFile lookAhead split decodeChunk originals openFile readPiece",
+  ],
   transform: [Transform, transform, ["rows"], ["rows"], "plan apply"],
-  encoder: [Encoder, encoder, ["rows"], ["raw"], "plan encodeMessages fileHeader encodeBlock encodeGroup fileFooter"],
+  encoder: [
+    Encoder,
+    encoder,
+    ["rows"],
+    ["raw"],
+    "plan encodeMessages fileHeader encodeBlock encodeGroup fileFooter",
+  ],
   sink: [Sink, sink, ["rows"], [], "connect plan begin push finish"],
 };
 
@@ -159,16 +198,42 @@ export function exporter(module, interfaces) {
     const [base, adapt, accepts, produces, names] = ROLES[role];
     const classes = [...new Set(Object.values(module))].filter((each) => each?.prototype instanceof base);
     if (classes.length !== 1 || !classes[0].description) {
-      throw new TypeError(`connector.js must export one class that extends ${base.name}, with a static \`description\``);
+      throw new TypeError(
+        `connector.js must export one class that extends ${base.name}, with a static \`description\``,
+      );
     }
-    const { name, version, summary, takes = {}, hosts, example, filters = false, ordered = false } = classes[0].description;
+    const {
+      name,
+      version,
+      summary,
+      takes = {},
+      hosts,
+      example,
+      filters = false,
+      ordered = false,
+    } = classes[0].description;
     /** @type {Record<string, Function>} */
     let adapted = {};
     /** @type {Record<string, Function>} */
     const functions = {
       describe() {
-        const optionsSchema = JSON.stringify({ ...options.schema(takes), "x-cofferdam-hosts": hosts, "x-cofferdam-example": example });
-        return { name, version, summary, optionsSchema, accepts, produces, filters, ordered, readsMetadata: false, indexed: false };
+        const optionsSchema = JSON.stringify({
+          ...options.schema(takes),
+          "x-cofferdam-hosts": hosts,
+          "x-cofferdam-example": example,
+        });
+        return {
+          name,
+          version,
+          summary,
+          optionsSchema,
+          accepts,
+          produces,
+          filters,
+          ordered,
+          readsMetadata: false,
+          indexed: false,
+        };
       },
       open(/** @type {string} */ given) {
         adapted = adapt(new classes[0](options.resolve(takes, JSON.parse(given))));
@@ -181,6 +246,8 @@ export function exporter(module, interfaces) {
         return adapted[own](...values);
       };
     }
-    return Object.fromEntries(Object.entries(functions).map(([own, method]) => [own, contract.guarded(method)]));
+    return Object.fromEntries(
+      Object.entries(functions).map(([own, method]) => [own, contract.guarded(method)]),
+    );
   };
 }

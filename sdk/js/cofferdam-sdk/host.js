@@ -31,8 +31,11 @@ export class Response {
   /** Passes a 2xx. A status that waiting may mend throws `Retry`, and any other `Fatal`. */
   requireSuccess() {
     if (this.status >= 200 && this.status < 300) return this;
-    const complaint = `the server answers ${this.status} ${new TextDecoder().decode(this.body.slice(0, 300))}`.trim();
-    throw [408, 425, 429].includes(this.status) || this.status >= 500 ? new Retry(complaint) : new Fatal(complaint);
+    const complaint =
+      `the server answers ${this.status} ${new TextDecoder().decode(this.body.slice(0, 300))}`.trim();
+    throw [408, 425, 429].includes(this.status) || this.status >= 500
+      ? new Retry(complaint)
+      : new Fatal(complaint);
   }
 }
 
@@ -63,7 +66,11 @@ export function withSocket(address, use) {
   const { id, reused } = host().connect(address);
   let reuse = false;
   try {
-    const result = use({ isReused: reused, write: (bytes) => host().write(id, asBytes(bytes)), read: () => host().read(id) });
+    const result = use({
+      isReused: reused,
+      write: (bytes) => host().write(id, asBytes(bytes)),
+      read: () => host().read(id),
+    });
     reuse = true;
     return result;
   } finally {

@@ -1,6 +1,7 @@
 // Splits a file of lines into chunks.
 
 import { Fatal } from "./errors.js";
+import { adopt } from "./text.js";
 
 /** @typedef {{ bytes: number, records: number, firstLine: bigint, lines: Uint32Array, context: Uint8Array }} Chunk */
 
@@ -19,7 +20,13 @@ export function splitter(chunkBytes) {
       let open = chunks.at(-1);
       linesBefore++;
       if (!open || open.bytes >= chunkBytes || open.records === MAX_CHUNK_LINES) {
-        open = { bytes: 0, records: 0, firstLine: BigInt(linesBefore), lines: new Uint32Array(), context: new Uint8Array() };
+        open = {
+          bytes: 0,
+          records: 0,
+          firstLine: BigInt(linesBefore),
+          lines: new Uint32Array(),
+          context: new Uint8Array(),
+        };
         chunks.push(open);
       }
       open.bytes += lineBytes;
@@ -32,14 +39,16 @@ export function splitter(chunkBytes) {
       endLine();
     }
     lineBytes += bytes.length - start;
-    if (lineBytes > MAX_LINE_BYTES) throw new Fatal(`line ${linesBefore + 1} is over 64 MiB; lines must end in LF or CRLF`);
+    if (lineBytes > MAX_LINE_BYTES)
+      throw new Fatal(`line ${linesBefore + 1} is over 64 MiB; lines must end in LF or CRLF`);
     if (last && lineBytes) endLine();
     return chunks;
   };
 }
 
-/** Without their LF or CRLF, or the file's byte-order mark. @param {Chunk} chunk @param {Uint8Array} bytes */
-export function ofChunk(chunk, bytes) {
+/** Without their LF or CRLF, or the file's byte-order mark. @param {Chunk} chunk @param {Uint8Array} content */
+export function ofChunk(chunk, content) {
+  const bytes = adopt(content);
   let start = chunk.firstLine === 1n && bytes[0] === 0xef && bytes[1] === 0xbb && bytes[2] === 0xbf ? 3 : 0;
   return Array.from({ length: chunk.records }, () => {
     const feed = bytes.indexOf(10, start);

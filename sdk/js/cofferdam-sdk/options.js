@@ -10,7 +10,11 @@ export const option = (type, description, more) => ({ type, description, ...more
 
 /** A service's address. The connector gets a list of URLs, once the user has allowed them.
  * @param {string} description @returns {Option} */
-export const endpoint = (description) => ({ type: ["string", "array"], description, "x-cofferdam": "endpoint" });
+export const endpoint = (description) => ({
+  type: ["string", "array"],
+  description,
+  "x-cofferdam": "endpoint",
+});
 
 /** Text that the connector must see itself. For HTTP, leave credentials to `allow.auth`.
  * @param {string} description */
@@ -46,7 +50,8 @@ function checked(name, option, value) {
   /** @param {string} type */
   const fits = (type) => type === typeOf(value) || (type === "integer" && Number.isSafeInteger(value));
   if (option["x-cofferdam"] === "file") {
-    if (typeof value?.base64 === "string") return Uint8Array.from(atob(value.base64), (letter) => letter.charCodeAt(0));
+    if (typeof value?.base64 === "string")
+      return Uint8Array.from(atob(value.base64), (letter) => letter.charCodeAt(0));
   } else if (option["x-cofferdam"] === "endpoint") {
     if (fits("array") && typeof value[0] === "string") return value;
   } else if ([option.type ?? typeOf(value)].flat().some(fits)) {

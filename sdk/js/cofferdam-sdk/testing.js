@@ -34,7 +34,8 @@ export class FakeHost {
 
 /** Checks the options, and adds the defaults.
  * @template C @param {{ new (options: object): C, description: Description }} connector @param {object} options */
-export const start = (connector, options = {}) => new connector(resolve(connector.description.takes ?? {}, options));
+export const start = (connector, options = {}) =>
+  new connector(resolve(connector.description.takes ?? {}, options));
 
 /** @param {Columns} columns */
 function asStored(columns) {
@@ -60,5 +61,8 @@ export function encode(encoder, columns, rows) {
 export function drain(source, cursor) {
   const pages = [source.poll(cursor)];
   while (pages[pages.length - 1].more) pages.push(source.poll(pages[pages.length - 1].cursor));
-  return { messages: pages.flatMap((page) => page.messages.map(asBytes)), cursor: pages[pages.length - 1].cursor };
+  return {
+    messages: pages.flatMap((page) => page.messages.map(asBytes)),
+    cursor: pages[pages.length - 1].cursor,
+  };
 }

@@ -4,7 +4,7 @@ import { Reject } from "./errors.js";
 
 const decoder = new TextDecoder("utf-8", { fatal: true, ignoreBOM: true });
 const encoder = new TextEncoder();
-export const LONE_SURROGATE = /\p{Surrogate}/u;
+export const LONE_SURROGATE = /[\ud800-\udfff]/u;
 
 /** Rejects the record if the bytes are not UTF-8. @param {Uint8Array} bytes */
 export function text(bytes) {
@@ -19,9 +19,13 @@ export function text(bytes) {
 export function asBytes(value) {
   if (value instanceof Uint8Array) return value;
   if (typeof value !== "string") throw new TypeError("expected a string or a Uint8Array");
-  if (LONE_SURROGATE.test(value)) throw new Reject("it has half of a surrogate pair, which UTF-8 cannot hold");
+  if (LONE_SURROGATE.test(value))
+    throw new Reject("it has half of a surrogate pair, which UTF-8 cannot hold");
   return encoder.encode(value);
 }
+
+/** The toolchain's arrays belong to another realm, and so fail `instanceof`. @param {Uint8Array} bytes */
+export const adopt = (bytes) => new Uint8Array(bytes);
 
 /** @param {Uint8Array[]} parts */
 export function concat(parts) {
@@ -39,8 +43,10 @@ export function concat(parts) {
 export function toJson(value) {
   if (typeof value === "bigint") return String(value);
   if (typeof value === "number") return Number.isFinite(value) ? String(value) : `"${value}"`;
-  if (typeof value !== "object" || value === null || value instanceof Date) return JSON.stringify(value ?? null);
-  if (value instanceof Uint8Array) return `"${btoa(Array.from(value, (byte) => String.fromCharCode(byte)).join(""))}"`;
+  if (typeof value !== "object" || value === null || value instanceof Date)
+    return JSON.stringify(value ?? null);
+  if (value instanceof Uint8Array)
+    return `"${btoa(Array.from(value, (byte) => String.fromCharCode(byte)).join(""))}"`;
   if (Array.isArray(value)) return `[${value.map(toJson).join(",")}]`;
   const members = [...(value instanceof Map ? value : Object.entries(value))].map(([key, item]) => {
     const name = toJson(key);

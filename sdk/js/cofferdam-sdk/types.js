@@ -32,7 +32,8 @@ export function spell(field) {
   /** @param {Field} child */
   const named = (child) => `"${child.name.replaceAll('"', '""')}": ${spell(child)}`;
   let text = kind;
-  if (kind === "struct" || children.length) text += `<${children.map(kind === "struct" ? named : spell).join(", ")}>`;
+  if (kind === "struct" || children.length)
+    text += `<${children.map(kind === "struct" ? named : spell).join(", ")}>`;
   else if (details.length) text += `(${TIMED.includes(kind) ? UNITS[details[0]] : details.join(",")})`;
   return nullable ? text : `${text} not null`;
 }
@@ -41,11 +42,12 @@ export function spell(field) {
 export const spellRow = (row) => Object.fromEntries(row.children.map((field) => [field.name, spell(field)]));
 
 /** @param {Record<string, string>} columns */
-export const parse = (columns) => rowOf(Object.entries(columns).map(([name, text]) => parseColumn(name, text)));
+export const parse = (columns) =>
+  rowOf(Object.entries(columns).map(([name, text]) => parseColumn(name, text)));
 
 /** @param {string} column @param {string} text */
 function parseColumn(column, text) {
-  const tokens = [...(text.match(/"(?:[^"]|"")*"|[\p{L}\p{N}_]+|\S/gu) ?? [])];
+  const tokens = [...(text.match(/"(?:[^"]|"")*"|[^\s<>(),:"]+|\S/gu) ?? [])];
   const next = () => tokens.shift() ?? "";
   /** @param {string} token */
   const take = (token) => tokens[0]?.toLowerCase() === token && next() !== "";
@@ -76,7 +78,13 @@ function parseColumn(column, text) {
     const kind = next().toLowerCase();
     const isTimed = TIMED.includes(kind);
     /** @type {Field} */
-    const parsed = { name, kind, nullable: true, details: isTimed ? [UNITS.indexOf("us")] : [], children: [] };
+    const parsed = {
+      name,
+      kind,
+      nullable: true,
+      details: isTimed ? [UNITS.indexOf("us")] : [],
+      children: [],
+    };
     if ((isTimed || kind === "decimal" || kind === "fixed_bytes") && take("(")) {
       parsed.details = [isTimed ? UNITS.indexOf(next()) : Number(next())];
       if (kind === "decimal") parsed.details.push(take(",") ? Number(next()) : 0);

@@ -42,9 +42,12 @@ function readerOfValues(field) {
         return map.size === pairs.length ? map : pairs;
       };
     case "struct":
-      return (cell) => Object.fromEntries(field.children.map(({ name }, index) => [name, children[index](cell[index])]));
+      return (cell) =>
+        Object.fromEntries(field.children.map(({ name }, index) => [name, children[index](cell[index])]));
     default:
-      return field.kind === "date" || TIMED.includes(field.kind) ? (cell) => spellMoment(field, cell) : (cell) => cell;
+      return field.kind === "date" || TIMED.includes(field.kind)
+        ? (cell) => spellMoment(field, cell)
+        : (cell) => cell;
   }
 }
 
@@ -89,7 +92,10 @@ function writerOfValues(field) {
       return (value) => asBytes(typeof value === "string" ? (JSON.parse(value), value) : toJson(value));
     case "bytes":
     case "fixed_bytes":
-      return where((value) => value instanceof Uint8Array && value.length === (size ?? value.length), (value) => value.slice());
+      return where(
+        (value) => value instanceof Uint8Array && value.length === (size ?? value.length),
+        (value) => value.slice(),
+      );
     case "uuid":
       return where(
         (value) => /^[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}$/i.test(value),
@@ -98,18 +104,32 @@ function writerOfValues(field) {
     case "decimal":
       return (value) => readDecimal(field, value, size ?? 0);
     case "float32":
-      return where((value) => typeof value === "number" && Number.isFinite(Math.fround(value)) === Number.isFinite(value));
+      return where(
+        (value) =>
+          typeof value === "number" && Number.isFinite(Math.fround(value)) === Number.isFinite(value),
+      );
     case "float64":
       return where((value) => typeof value === "number");
     case "list":
       return where(Array.isArray, (value) => Array.from(value, children[0]));
     case "map":
-      return where((value) => typeof value === "object", (value) => {
-        const pairs = value instanceof Map || Array.isArray(value) ? [...value] : Object.entries(value);
-        return pairs.map(where((pair) => Array.isArray(pair) && pair.length === 2, (pair) => children.map((write, side) => write(pair[side]))));
-      });
+      return where(
+        (value) => typeof value === "object",
+        (value) => {
+          const pairs = value instanceof Map || Array.isArray(value) ? [...value] : Object.entries(value);
+          return pairs.map(
+            where(
+              (pair) => Array.isArray(pair) && pair.length === 2,
+              (pair) => children.map((write, side) => write(pair[side])),
+            ),
+          );
+        },
+      );
     case "struct":
-      return structWriter(field.children.map(({ name }) => name), children);
+      return structWriter(
+        field.children.map(({ name }) => name),
+        children,
+      );
     default:
       return integerWriter(field);
   }
@@ -134,7 +154,8 @@ function integerWriter(field) {
   const isMoment = field.kind === "date" || TIMED.includes(field.kind);
   const day = field.kind === "time" && 86_400n * 1000n ** BigInt(field.details[0]);
   return (value) => {
-    const count = isMoment && (typeof value === "string" || value instanceof Date) ? readMoment(field, value) : value;
+    const count =
+      isMoment && (typeof value === "string" || value instanceof Date) ? readMoment(field, value) : value;
     // A larger number has lost digits already.
     expect(typeof count === "bigint" || Number.isSafeInteger(count));
     const cell = asCell(count);

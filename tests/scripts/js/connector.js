@@ -1,6 +1,15 @@
 // A transform that passes its rows on after a `deed`, and a sink that talks over a socket.
 
-import { Reject, Sink, Transform, endpoint, option, text, toJson, withSocket } from "./cofferdam-sdk/index.js";
+import {
+  Reject,
+  Sink,
+  Transform,
+  endpoint,
+  option,
+  text,
+  toJson,
+  withSocket,
+} from "./cofferdam-sdk/index.js";
 
 function stumble() {
   throw new RangeError("this row is too much for me");
@@ -37,6 +46,10 @@ export class Talker extends Sink {
     const replies = withSocket(this.options.address[0], (socket) =>
       rows.map((row) => (socket.write(`${toJson(row)}\n`), text(socket.read()))),
     );
-    return new Map(replies.flatMap((reply, index) => (reply === "+" ? [] : [[index, new Reject("the server refused it")]])));
+    return new Map(
+      replies.flatMap((reply, index) =>
+        reply === "+" ? [] : [[index, new Reject("the server refused it")]],
+      ),
+    );
   }
 }
