@@ -18,7 +18,7 @@ def run(folder, *command, status=0):
         command, cwd=folder, env=variables, capture_output=True, text=True, timeout=BUILD_SECONDS
     )
     assert done.returncode == status, done.stdout + done.stderr
-    return done.stdout + done.stderr
+    return done.stderr + done.stdout
 
 
 def new(binary, folder, kind, language):

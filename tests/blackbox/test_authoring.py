@@ -84,7 +84,12 @@ def test_the_python_example_decodes_logfmt(cofferdam, binary, tmp_path):
     pipeline = {**example(binary, tmp_path, "python"), **from_lines(tmp_path, lines), "decode": "logfmt"}
     run = cofferdam.run({**pipeline, "on_error": "skip"}).says("line 3", "yesterday")
     assert run.rows == [
-        {"at": "2026-03-01T09:30:00Z", "level": None, "msg": 'Å "b"', "rest": {"n": "1", "flag": None}},
+        {
+            "at": "2026-03-01T09:30:00.000000Z",
+            "level": None,
+            "msg": 'Å "b"',
+            "rest": {"n": "1", "flag": None},
+        },
         {"at": None, "level": "warn", "msg": None, "rest": {}},
     ]
 

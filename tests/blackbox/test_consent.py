@@ -4,12 +4,12 @@ import base64
 import hashlib
 import hmac
 import json
-from urllib.parse import parse_qs
+from urllib.parse import parse_qs, quote
 
 import pytest
 
 from blackbox.stages import STDOUT
-from blackbox.strangers import STRANGERS, from_lines
+from blackbox.strangers import REPOSITORY, STRANGERS, from_lines
 from harness import minio as minio_harness
 from harness.http_front import Reply, Service, serving
 
@@ -139,4 +139,40 @@ def test_a_server_that_repeats_a_secret_does_not_reveal_it(cofferdam, service, l
         {**from_lines(cofferdam.folder, ["one"]), **STRANGERS, "transform": [snoop], "sinks": STDOUT}
     )
     assert len(sent(service.seen[0])) > 8
-    run.says("got ***"[::-1]).hides(sent(service.seen[0])[::-1], SECRET)
+    learnt = "is withheld" if status == 200 else "got ***"
+    run.says(learnt[::-1]).hides(sent(service.seen[0])[::-1], SECRET)
+
+
+def reading(service, auth):
+    return {"source": {"http": {"url": service.url}, "allow": {"auth": auth}}, "sinks": STDOUT}
+
+
+def test_a_record_that_holds_the_credential_is_neither_changed_nor_shown(cofferdam, service):
+    service.answer = lambda _: Reply(200, json.dumps([{"owner": SECRET}]).encode())
+    pipeline = reading(service, {"header": {"name": "key", "value": "id=${file:key}, region=eu"}})
+    assert cofferdam.run(pipeline, "--until-end", status=1).says("withheld").hides(SECRET).stdout == ""
+
+
+def test_a_key_in_the_next_pages_link_is_not_stored(cofferdam, service, tmp_path):
+    link = f"?page=2&key={quote(SECRET)}"
+    service.answer = lambda r: Reply(
+        200, json.dumps({"all": [1], "next": None if "page" in r.path else link}).encode()
+    )
+    pipeline = reading(service, {"query": {"name": "key", "value": "${file:key}"}})
+    pipeline["source"]["http"] |= {"records": "/all", "paginate": "url", "next": "/next"}
+    assert cofferdam.run(pipeline, "--until-end").rows == [1, 1]
+    assert parse_qs(service.seen[1].path.split("?")[1]) == {"page": ["2"], "key": [SECRET]}
+    cofferdam.start(pipeline, command="positions show").exits(0).hides("s3cr3t")
+
+
+def test_a_stranger_gets_a_folder_only_by_consent(cofferdam, tmp_path):
+    (tmp_path / "row.proto").write_text('syntax = "proto3"; message Row { int32 id = 1; }')
+    copy = {"connectors": {"mine": {"path": REPOSITORY / "host/builtin/protobuf.wasm"}}, "sinks": STDOUT}
+    decode = {"mine": {"schema": "row.proto", "import_paths": ["."]}}
+    pipeline = {**from_lines(tmp_path, []), **copy, "decode": decode}
+    cofferdam.start(pipeline, command="check").exits(2).says("reveal: [import_paths]")
+    decode["allow"] = {"reveal": ["import_paths"]}
+    cofferdam.start(pipeline, command="check").exits(0)
+    shown = cofferdam.spawn("connector", "inspect", copy["connectors"]["mine"]["path"]).exits(0).stdout
+    assert 'reveal: ["import_paths"]' in shown
+    assert "`schema`" in shown.split("the files that you name in")[1]

@@ -11,6 +11,7 @@ from cryptography.hazmat.primitives.asymmetric import ec
 
 from blackbox.stages import STDOUT
 from blackbox.strangers import PROBE, UNRULY, from_lines
+from harness.http_front import Reply
 from harness.oci_registry import PASSWORD, running_oci_registry
 from harness.system import cache_dir
 
@@ -157,3 +158,10 @@ def test_a_file_may_have_its_signature_beside_it(cofferdam, reference, tmp_path)
     cofferdam.run(pipeline, status=2).says("no signature by a trusted key")
     (tmp_path / "mine.wasm.sig").write_bytes(acme.sign(UNRULY.read_bytes(), ECDSA))
     assert cofferdam.run(pipeline).rows == [{"line": "one"}]
+
+
+def test_a_registry_cannot_send_a_huge_or_another_manifest(cofferdam, reference, service):
+    repository = service.url.removeprefix("http://") + "/acme/unruly"
+    service.answer = lambda request: Reply(200, b" " * (1 << 20 if request.path.endswith("huge") else 1))
+    connector(cofferdam, "pull", f"{repository}:huge", status=2).says("over the limit")
+    connector(cofferdam, "pull", f"{repository}@sha256:{DIGEST}", status=2).says("differs from its digest")

@@ -153,3 +153,35 @@ def test_a_next_page_on_another_host_stops_the_run(cofferdam, service):
             2,
         ]
         assert not other.seen
+
+
+def test_a_cursor_that_comes_before_any_record_is_stored(cofferdam, service, tmp_path):
+    """A feed of changes begins at the moment of the first request."""
+    feed = []
+
+    def answer(request):
+        since = int(request.path.partition("since=")[2] or len(feed))
+        return Reply(200, json.dumps({"items": feed[since:], "token": len(feed)}).encode())
+
+    pipeline = {
+        **Listing(service, 0).source("token"),
+        "sinks": {"lake": {"object_store": {"url": "lake", "format": "parquet"}}},
+    }
+    pipeline["source"]["http"]["parameter"], service.answer = "since", answer
+    for number in range(3):
+        cofferdam.run(pipeline, "--until-end")
+        feed.append({"id": number})
+    assert stored(tmp_path / "lake") == [0, 1]
+
+
+def test_a_relative_link_starts_where_a_redirect_led(cofferdam, service):
+    pages = {
+        "/": Reply(307, headers={"location": "/moved/one"}),
+        "/moved/one": Reply(200, b"[1]", {"link": '<two>; rel="next"'}),
+        "/moved/two": Reply(200, b"[2]"),
+    }
+    service.answer = lambda request: pages.get(request.path, Reply(200, b"[]"))
+    assert cofferdam.run({"source": {"http": {"url": service.url}}, "sinks": STDOUT}, "--until-end").rows == [
+        1,
+        2,
+    ]

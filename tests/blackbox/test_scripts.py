@@ -96,7 +96,15 @@ def test_a_value_that_its_column_cannot_hold_is_rejected_alone(cofferdam, script
         {"d": 0.1},
         {"j": "{"},
     ]
-    bad += [{"s": {}}, {"s": {"t": "\ud800"}}, {"s": {"t": 1}}, {"typo": 1}]
+    columns["m"] = "map<text, text>"
+    bad += [
+        {"s": {}},
+        {"s": {"t": "\ud800"}},
+        {"s": {"t": 1}},
+        {"typo": 1},
+        {"m": ["ab"]},
+        {"m": [{"k": "a", "v": "b"}]},
+    ]
     rows = [{"change": json.dumps(change)} for change in [*bad, {"n": -128, "d": "-1.5"}]]
     pipeline = {**script, **from_json(tmp_path, rows, columns), "transform": [{"script": {"deed": "set"}}]}
     run = cofferdam.run({**pipeline, "on_error": "skip"}, "--verbose").says(

@@ -155,3 +155,15 @@ fn a_panic_names_the_functions_that_it_came_through() {
     let project = Project::with("one\n", &[LINES_SOURCE, "decode: { unruly: { fault: panic } }\n", PRINT]);
     project.run(&[]).exits(1, &["too much for me\n    in test_unruly::Unruly::misbehave"]);
 }
+
+#[test]
+fn a_write_that_its_service_turned_away_cannot_be_claimed() {
+    let server = Server::new(|_, _| 401);
+    let url = &server.url;
+    let sink = format!(
+        "sinks: {{ out: {{ unruly: {{ fault: trespass, target: '{url}' }}, allow: {{ hosts: ['{url}'] }} }} }}"
+    );
+    let project = Project::with("one\n", &[LINES_SOURCE, &sink]);
+    project.run(&[]).exits(1, &["sink `out` (`unruly`)", "claims to have written 1 records"]);
+    assert_eq!(server.seen().len(), 1);
+}

@@ -103,6 +103,12 @@ fn a_file_that_expands_without_bound_is_refused() {
 }
 
 #[test]
+fn an_allow_block_at_the_wrong_depth_is_pointed_out() {
+    let sinks = "sinks:\n  out:\n    unruly: {}\n  allow:\n    hosts: []\n";
+    Project::with("one\n", &[LINES_SOURCE, sinks]).run(&[]).exits(2, &["line 5", "indent `allow`"]);
+}
+
+#[test]
 fn a_file_replaces_a_built_in_only_when_it_is_named_and_matches_its_pin() {
     let project = Project::with("one\n", &[LINES_SOURCE, "decode: avro\n", PRINT]);
     std::fs::rename(project.path("connectors/unruly.wasm"), project.path("connectors/avro.wasm")).unwrap();

@@ -36,6 +36,8 @@ struct Cursor {
     sent: usize,
     /// Of the records that were sent.
     digest: String,
+    /// Of the page before.
+    before: String,
 }
 
 struct Fetched {
@@ -49,6 +51,13 @@ struct Fetched {
 fn digest(parts: &[impl AsRef<[u8]>]) -> String {
     let hasher = parts.iter().fold(Sha256::new(), |hasher, part| hasher.chain_update(part).chain_update([0]));
     format!("{:.32x}", hasher.finalize())
+}
+
+fn parameter_is_ignored() -> Error {
+    Error::bad_option(
+        "parameter",
+        "two pages in a row are the same, so the server seems to ignore this parameter",
+    )
 }
 
 impl HttpSource {
@@ -71,11 +80,12 @@ impl HttpSource {
             )
         })?;
         let pointed = next.as_ref().map(|pointer| reply::at(document, pointer));
-        if matches!(pointed, Some(None)) && url == self.first_page {
-            host::log(Level::Warn, "the first page has nothing at `next`, so it is taken for the last");
-        }
+        let base = response.header("cofferdam-final-url").and_then(|moved| Url::parse(moved).ok());
         let join = |target: &str| {
-            url.join(target).map_err(|why| Error::fatal(format!("the next page's URL: {why}")))
+            base.as_ref()
+                .unwrap_or(&url)
+                .join(target)
+                .map_err(|why| Error::fatal(format!("the next page's URL: {why}")))
         };
         let next = match (paginate, pointed.flatten().and_then(reply::token)) {
             (Paginate::Link, _) => reply::next_link(&response).map(join).transpose()?,
@@ -84,11 +94,23 @@ impl HttpSource {
             (Paginate::Offset, _) => Some(self.advanced(&url, list.len())),
             _ => None,
         };
+        let said = more.as_ref().and_then(|pointer| reply::at(document, pointer)).map(RawValue::get);
+        let is_last = said == Some("false");
+        // To take either for the end would leave records unread, without a word.
+        if next.as_ref() == Some(&url) && !list.is_empty() && !is_last {
+            return Err(Error::bad_option(
+                "paginate",
+                "a page of records names itself as the next; if it is the last, set `more`",
+            ));
+        }
+        if said == Some("true") && next.is_none() && *paginate != Paginate::Page {
+            return Err(Error::bad_option(
+                "more",
+                "the reply says that there is more, but `paginate` finds no next page",
+            ));
+        }
         Ok(Fetched {
-            is_last: more
-                .as_ref()
-                .and_then(|pointer| reply::at(document, pointer))
-                .is_some_and(|more| more.get() == "false"),
+            is_last,
             records: list.iter().map(|record| record.get().to_owned()).collect(),
             next: next.filter(|next| *next != url),
             url,
@@ -116,6 +138,7 @@ impl HttpSource {
     fn page(&self, fetched: Fetched, skip: usize) -> Result<Page> {
         let Fetched { url, records, next, is_last } = fetched;
         let has_next = next.is_some() || (self.options.paginate == Paginate::Page && records.len() > skip);
+        let before = digest(if next.is_some() { &records[..] } else { &[] });
         let (url, sent) = next.map_or((url, &records[..]), |next| (next, &[][..]));
         let cursor = Cursor {
             version: CURSOR_VERSION,
@@ -123,6 +146,7 @@ impl HttpSource {
             url: url.into(),
             sent: sent.len(),
             digest: digest(sent),
+            before,
         };
         let cursor = serde_json::to_string(&cursor).map_err(Error::fatal)?;
         Ok(Page { messages: records[skip..].iter().collect(), cursor, more: has_next && !is_last })
@@ -145,7 +169,20 @@ impl Source for HttpSource {
     }
 
     fn poll(&mut self, cursor: Option<&str>) -> Result<Page> {
-        let Some(cursor) = cursor else { return self.page(self.fetch(self.first_page.clone())?, 0) };
+        let Some(cursor) = cursor else {
+            let first = self.fetch(self.first_page.clone())?;
+            if first.next.is_none()
+                && !first.is_last
+                && self.options.paginate != Paginate::Page
+                && !first.records.is_empty()
+            {
+                host::log(
+                    Level::Warn,
+                    "the first page names no next one, so it is taken for the last; if it is not, check `paginate` and `next`",
+                );
+            }
+            return self.page(first, 0);
+        };
         let is_own = |cursor: &Cursor| cursor.version == CURSOR_VERSION && cursor.listing == self.listing;
         let cursor = serde_json::from_str(cursor).ok().filter(is_own).ok_or_else(|| {
             Error::fatal(
@@ -158,6 +195,12 @@ impl Source for HttpSource {
         let may_be_full = self.options.paginate == Paginate::Page && cursor.sent > 0;
         let successor = may_be_full.then(|| self.fetch(self.advanced(&url, 1))).transpose()?;
         let fetched = self.fetch(url)?;
+        if self.options.paginate == Paginate::Offset
+            && !fetched.records.is_empty()
+            && digest(&fetched.records) == cursor.before
+        {
+            return Err(parameter_is_ignored());
+        }
         let is_unchanged =
             fetched.records.get(..cursor.sent).is_some_and(|sent| digest(sent) == cursor.digest);
         if !is_unchanged {
@@ -165,10 +208,7 @@ impl Source for HttpSource {
             return self.page(fetched, 0);
         }
         match successor.filter(|next| !next.records.is_empty() && fetched.records.len() == cursor.sent) {
-            Some(next) if next.records == fetched.records => Err(Error::bad_option(
-                "parameter",
-                "two pages in a row are the same, so the server seems to ignore this parameter",
-            )),
+            Some(next) if next.records == fetched.records => Err(parameter_is_ignored()),
             Some(next) => self.page(next, 0),
             None => self.page(fetched, cursor.sent),
         }

@@ -76,3 +76,17 @@ fn a_reply_without_the_list_is_never_an_empty_page() {
         assert_eq!(matches!(source.poll(None).unwrap_err(), Error::Retry(_)), is_outage);
     }
 }
+
+#[test]
+fn a_listing_that_cannot_be_followed_is_not_taken_for_complete() {
+    FakeHost::install().on_http(|_| (200, r#"{"data": [1, 2], "token": "same", "more": true}"#));
+    for (mut options, complaint) in [
+        (json!({ "paginate": "token", "next": "/token", "parameter": "from" }), "names itself"),
+        (json!({ "more": "/more" }), "finds no next page"),
+        (json!({ "paginate": "offset", "parameter": "from" }), "ignore this parameter"),
+    ] {
+        options["records"] = json!("/data");
+        let error = drain(&mut open(options).unwrap(), None).unwrap_err().to_string();
+        assert!(error.contains(complaint), "{error}");
+    }
+}

@@ -21,7 +21,7 @@ pub fn answer(program: &Path, arguments: &[impl AsRef<OsStr>]) -> Option<String>
 
 /// All of its output goes to standard error. `failure` says what a failure means.
 pub fn run(command: &mut Command, failure: &str) -> Result<()> {
-    let status = command.stdin(Stdio::null()).stdout(io::stderr()).status();
+    let status = command.env("RUST_BACKTRACE", "0").stdin(Stdio::null()).stdout(io::stderr()).status();
     match status.map_err(Error::io("start", command.get_program().as_ref()))?.success() {
         true => Ok(()),
         false => Err(Error::Refused(failure.to_owned())),

@@ -23,6 +23,9 @@ use crate::{Error, Fault, Result};
 const DEADLINE: Duration = Duration::from_secs(30);
 const MEASURING_TIME: Duration = Duration::from_millis(500);
 
+const EXAMPLE_ADVICE: &str = "The other checks need an example that works: mend the one in its description, or give \
+    `--example FILE`. A request that none of its `replies` fits gets an empty 200.";
+
 pub enum Verdict {
     Passed,
     Skipped(String),
@@ -64,8 +67,8 @@ pub async fn run(
             Role::Source => source::run(&trial).await,
             _ => records::run(&trial).await,
         };
-        if tried.is_err() {
-            trial.note("", "example", tried);
+        if let Err(error) = tried {
+            trial.say("", "example", Verdict::Failed(format!("{error}\n{EXAMPLE_ADVICE}")));
         }
     }
 }

@@ -10,7 +10,7 @@ use oci_client::errors::{OciDistributionError, OciErrorCode};
 use oci_client::manifest::OCI_IMAGE_MEDIA_TYPE;
 use oci_client::secrets::RegistryAuth;
 use oci_client::{Client, Reference, RegistryOperation};
-use reqwest::header::HeaderValue;
+use reqwest::header::{ACCEPT, HeaderValue};
 use serde_json::{Value, json};
 
 use super::sha256;
@@ -20,6 +20,8 @@ use crate::terminal::one_line;
 use crate::{Error, Result};
 
 const TIMEOUT: Duration = Duration::from_secs(60);
+/// A component's has one layer. Each signature's evidence holds a copy.
+const MAX_MANIFEST_BYTES: usize = 64 << 10;
 
 pub struct Remote {
     client: Client,
@@ -42,12 +44,11 @@ impl Remote {
         };
         let client =
             Client::try_from(config).map_err(|why| Error::Refused(format!("cannot use TLS: {why}")))?;
-        let remote = Self { client, auth: credentials(registry), reference: reference.clone() };
-        remote
-            .client
-            .auth(reference, &remote.auth, operation)
-            .await
-            .map_err(|error| remote.failure(error))?;
+        let mut remote = Self { client, auth: credentials(registry), reference: reference.clone() };
+        let token = remote.client.auth(reference, &remote.auth, operation).await;
+        if let Some(token) = token.map_err(|error| remote.failure(error))? {
+            remote.auth = RegistryAuth::Bearer(token);
+        }
         Ok(remote)
     }
 
@@ -55,20 +56,45 @@ impl Remote {
         Reference::with_tag(self.reference.registry().to_owned(), self.reference.repository().to_owned(), tag)
     }
 
-    /// `None` if the registry has none under that name.
+    /// `None` if the registry has none under that name. The client's own call would read a reply of any size.
     pub async fn manifest(&self, name: &Reference) -> Result<Option<Vec<u8>>> {
-        use OciErrorCode::{ManifestUnknown, NameUnknown, NotFound};
-        match self.client.pull_manifest_raw(name, &self.auth, &[OCI_IMAGE_MEDIA_TYPE]).await {
-            Ok((manifest, _)) => Ok(Some(manifest.into())),
-            Err(OciDistributionError::RegistryError { envelope, .. })
-                if envelope
-                    .errors
-                    .iter()
-                    .any(|error| matches!(error.code, ManifestUnknown | NameUnknown | NotFound)) =>
-            {
-                Ok(None)
+        let (registry, failed) =
+            (name.resolve_registry(), |error: reqwest::Error| self.failure(error.into()));
+        let (scheme, version) =
+            (if is_loopback(registry) { "http" } else { "https" }, name.digest().or(name.tag()));
+        let url = format!(
+            "{scheme}://{registry}/v2/{}/manifests/{}",
+            name.repository(),
+            version.unwrap_or("latest")
+        );
+        let client = reqwest::Client::builder().timeout(TIMEOUT).build().map_err(failed)?;
+        let request = client.get(&url).header(ACCEPT, OCI_IMAGE_MEDIA_TYPE);
+        let request = match &self.auth {
+            RegistryAuth::Anonymous => request,
+            RegistryAuth::Basic(username, password) => request.basic_auth(username, Some(password)),
+            RegistryAuth::Bearer(token) => request.bearer_auth(token),
+        };
+        let (mut reply, mut manifest) = (request.send().await.map_err(failed)?, Vec::new());
+        match reply.status().as_u16() {
+            200 => {}
+            404 => return Ok(None),
+            code => {
+                return Err(self.failure(OciDistributionError::ServerError {
+                    code,
+                    url,
+                    message: String::new(),
+                }));
             }
-            Err(error) => Err(self.failure(error)),
+        }
+        while let Some(piece) = reply.chunk().await.map_err(failed)? {
+            manifest.extend_from_slice(&piece);
+            if manifest.len() > MAX_MANIFEST_BYTES {
+                return Err(Error::Refused(format!("the manifest of {name} is over the limit of 64 KiB")));
+            }
+        }
+        match name.digest().filter(|digest| *digest != format!("sha256:{}", sha256(&manifest))) {
+            Some(_) => Err(Error::Refused(format!("the manifest of {name} differs from its digest"))),
+            None => Ok(Some(manifest)),
         }
     }
 

@@ -143,6 +143,11 @@ impl Position {
         self.identity.is_none() || identity.is_none() || self.identity == *identity
     }
 
+    /// Whether it is worth storing even without new records.
+    pub fn says_more_than_its_offset(&self) -> bool {
+        self.is_finished_file() || self.cursor.is_some()
+    }
+
     pub fn is_finished_file(&self) -> bool {
         self.file.as_ref().is_some_and(|mark| mark.finished)
     }

@@ -146,7 +146,17 @@ pub async fn open(
             }
             let sink_logs = stages.sink_logs.fixed();
             (
-                Arc::new(PolledSource::open(guest, source.poll_interval, reading, sink_logs, own_log).await?),
+                Arc::new(
+                    PolledSource::open(
+                        guest,
+                        source.poll_interval,
+                        reading,
+                        sink_logs,
+                        own_log,
+                        stages.tally.clone(),
+                    )
+                    .await?,
+                ),
                 false,
             )
         }

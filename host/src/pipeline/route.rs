@@ -135,7 +135,8 @@ impl<S: Sink> Route<S> {
     async fn pack(&self, work: &Work<'_>) -> Result<Option<Delivery<S::Parcel>>> {
         let Approach { index, rejections, retry, tally, .. } = &*self.approach;
         let (span, ticket, held) = (work.span, work.ticket, work.ticket.held(*index));
-        let is_news = span.end.offset > held || (span.end.offset == held && span.end.is_finished_file());
+        let is_news =
+            span.end.offset > held || (span.end.offset == held && span.end.says_more_than_its_offset());
         if !is_news {
             return Ok(None);
         }

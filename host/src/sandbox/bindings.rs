@@ -17,7 +17,7 @@ pub mod imports {
             }
         ",
         imports: {
-            "cofferdam:connector/registry": async,
+            "cofferdam:connector/registry": async | trappable,
             "cofferdam:connector/http": async | trappable,
             "cofferdam:connector/socket": async | trappable,
             "cofferdam:connector/schemas.intern": trappable,

@@ -143,20 +143,28 @@ fn lift_payload(payload: wit::PayloadResult, schemas: &Schemas) -> Lifted<Payloa
     Ok(case(lift_encoded_schema(tagged.schema, schemas)?, lift_messages(tagged.messages)))
 }
 
-pub fn lift_rejects(rejects: Vec<wit::Reject>) -> Vec<Reject> {
-    let tidy = |reject: wit::Reject| Reject {
-        index: reject.index,
-        column: reject.column.map(|name| one_line(&name, 200)),
-        reason: one_line(&reject.reason, 1000),
-    };
-    rejects.into_iter().map(tidy).collect()
-}
+impl Stage {
+    pub(super) fn lift_rejects(&self, rejects: Vec<wit::Reject>) -> Vec<Reject> {
+        // A reason quotes its record, so only a secret that the connector has seen is looked for.
+        let has_seen_secrets = !rejects.is_empty() && !self.grants.http.gate.allow.revealed.is_empty();
+        let redact = has_seen_secrets.then(|| self.grants.http.redactor());
+        let tidy = |text: String, max_chars| {
+            one_line(&redact.as_ref().map(|redact| redact(&text)).unwrap_or(text), max_chars)
+        };
+        let lift = |wit::Reject { index, column, reason }| Reject {
+            index,
+            column: column.map(|name| tidy(name, 200)),
+            reason: tidy(reason, 1000),
+        };
+        rejects.into_iter().map(lift).collect()
+    }
 
-/// The result is not yet checked.
-pub fn lift_outcome(outcome: wit::Outcome, schemas: &Schemas) -> Lifted<Outcome> {
-    let lift = |batch: wit::Batch| {
-        Ok(Batch { payload: lift_payload(batch.payload, schemas)?, origins: batch.origins })
-    };
-    let batches = outcome.batches.into_iter().map(lift).collect::<Lifted<_>>()?;
-    Ok(Outcome { batches, rejects: lift_rejects(outcome.rejects), skipped: outcome.skipped })
+    /// The result is not yet checked.
+    pub(super) fn lift_outcome(&self, outcome: wit::Outcome) -> Lifted<Outcome> {
+        let lift = |batch: wit::Batch| {
+            Ok(Batch { payload: lift_payload(batch.payload, &self.grants.schemas)?, origins: batch.origins })
+        };
+        let batches = outcome.batches.into_iter().map(lift).collect::<Lifted<_>>()?;
+        Ok(Outcome { batches, rejects: self.lift_rejects(outcome.rejects), skipped: outcome.skipped })
+    }
 }

@@ -11,7 +11,7 @@ use tokio::sync::OnceCell;
 use super::bindings::encoder::{Block as BlockResult, Guest, Target as TargetParam};
 use super::instance::{Instance, call};
 use super::pool::{Plans, Pool};
-use super::{Decoder, Role, Stage, convert, read_back};
+use super::{Decoder, Role, Stage, read_back};
 use crate::Result;
 
 pub struct Encoder {
@@ -195,7 +195,7 @@ impl Encoder {
         let block = Block {
             bytes: block.bytes,
             records: block.records,
-            rejects: convert::lift_rejects(block.rejects),
+            rejects: self.stage.lift_rejects(block.rejects),
         };
         Reject::check_account(&block.rejects, block.records, inputs)
             .map_err(|fault| self.stage.breach(fault))?;

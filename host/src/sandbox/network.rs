@@ -1,10 +1,13 @@
-//! One instance's use of `http` and `socket`.
+//! One instance's use of `http`, `socket` and `registry`.
 
 use std::collections::HashMap;
 
-use super::bindings::{http, socket};
-use super::state::{Reply, State};
+use cofferdam_data::Error;
+
+use super::bindings::{http, registry, socket};
+use super::state::{Grants, Reply, State};
 use crate::capability::http::{Request, Response};
+use crate::capability::registry::{Registered, Registry};
 use crate::capability::socket::Connection;
 use crate::capability::{Breach, Failure};
 
@@ -20,6 +23,12 @@ pub struct Network {
 impl Network {
     fn get(&mut self, id: u32) -> Result<&mut Connection, Breach> {
         self.open.get_mut(&id).ok_or_else(|| Breach("it used a connection that is not open".into()))
+    }
+}
+
+impl Grants {
+    fn registry(&self) -> Result<&Registry, Error> {
+        self.registry.as_ref().ok_or_else(|| Error::fatal("this stage's options name no registry"))
     }
 }
 
@@ -63,7 +72,9 @@ impl http::Host for State {
             Some(stand_in) => stand_in.answer(&request).map_err(Failure::from),
             None => self.grants.http.send(request).await,
         };
-        self.completed_calls += u64::from(response.is_ok());
+        // Other statuses may mean that the service has the records, or some of them.
+        let was_heard = |response: &Response| !matches!(response.status, 401 | 403 | 407 | 408 | 429 | 500..);
+        self.completed_calls += u64::from(response.as_ref().is_ok_and(was_heard));
         tell(response.map(|Response { status, headers, body }| http::Response { status, headers, body }))
     }
 }
@@ -105,5 +116,49 @@ impl socket::Host for State {
             self.grants.sockets.release(connection);
         }
         Ok(())
+    }
+}
+
+impl registry::Host for State {
+    /// It does not count as a request, since each message of a batch may name another id.
+    async fn by_id(&mut self, id: u32) -> wasmtime::Result<Reply<Option<registry::Registered>>> {
+        self.spend(0)?;
+        let grants = &self.grants;
+        Ok(async { Ok(grants.registry()?.by_id(id).await?.map(Into::into)) }.await)
+    }
+
+    async fn latest(&mut self, subject: String) -> wasmtime::Result<Reply<Option<registry::Registered>>> {
+        self.spend(1)?;
+        let grants = &self.grants;
+        Ok(async { Ok(grants.registry()?.latest(&subject).await?.map(Into::into)) }.await)
+    }
+
+    async fn look_up(
+        &mut self,
+        subject: String,
+        format: String,
+        text: String,
+    ) -> wasmtime::Result<Reply<Option<u32>>> {
+        self.spend(1)?;
+        let grants = &self.grants;
+        Ok(async { Ok(grants.registry()?.look_up(&subject, &format, &text).await?) }.await)
+    }
+
+    async fn register(
+        &mut self,
+        subject: String,
+        format: String,
+        text: String,
+    ) -> wasmtime::Result<Reply<u32>> {
+        self.spend(1)?;
+        let grants = &self.grants;
+        Ok(async { Ok(grants.registry()?.register(&subject, &format, &text).await?) }.await)
+    }
+}
+
+impl From<Registered> for registry::Registered {
+    fn from(Registered { id, format, text, references }: Registered) -> Self {
+        let references = references.into_iter().map(|(name, text)| registry::Reference { name, text });
+        Self { id, format, text, references: references.collect() }
     }
 }

@@ -4,10 +4,10 @@ use std::sync::Arc;
 
 use cofferdam_data::{Payload, Receipt, Reject, Shape, SourceRange};
 
+use super::Stage;
 use super::bindings::sink::{Guest, Range};
 use super::instance::{Instance, call};
 use super::pool::{Plans, Pool};
-use super::{Stage, convert};
 use crate::{Error, Result};
 
 pub struct GuestSink {
@@ -68,12 +68,12 @@ impl GuestSink {
         let receipt = stage.settle(call!(guest, call_finish())).map_err(|error| {
             if error.is_refused_write() { Error::Unfinished(Box::new(error)) } else { error }
         })?;
-        let (written, rejects) = (receipt.written, convert::lift_rejects(receipt.rejects));
+        let (written, rejects) = (receipt.written, stage.lift_rejects(receipt.rejects));
         let pushed = payloads.iter().map(|payload| payload.len()).sum();
         Reject::check_account(&rejects, written, pushed).map_err(|fault| stage.breach(fault))?;
         if written > 0 && guest.store.data().completed_calls == calls_before {
             return Err(stage.breach(format!(
-                "it claims to have written {written} records, but completed no call to any service"
+                "it claims to have written {written} records, but completed no call that a service did not turn away"
             )));
         }
         Ok(Receipt { written, rejects })

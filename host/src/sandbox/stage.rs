@@ -19,7 +19,7 @@ use crate::capability::socket::Sockets;
 use crate::capability::stand_in::StandIn;
 use crate::error::Fault;
 use crate::retry::Retry;
-use crate::spec::{Limits, Node, Options, SinkSpec, SourceSpec, StageSpec, unwritten};
+use crate::spec::{Allow, Limits, Node, Options, SinkSpec, SourceSpec, StageSpec, unwritten};
 use crate::terminal::one_line;
 use crate::{Error, Result};
 
@@ -85,7 +85,7 @@ impl Sandbox {
         let manifest = connector.describe_within(role, spec.limits).await?;
         let Options { json, registry, http } =
             Options::resolve(spec, &manifest.options_schema, !connector.is_built_in)?;
-        let http = Http::new(http, spec.limits, self.access);
+        let http = Http::new(Allow { is_sink: role == Role::Sink, ..http }, spec.limits, self.access);
         let label = match (owner, role) {
             (Some(sink), Role::Sink) => format!("sink `{sink}` (`{name}`)"),
             (Some(sink), _) => format!("{role} `{name}` of sink `{sink}`"),
@@ -176,7 +176,7 @@ impl Stage {
     }
 
     pub fn breach(&self, what: impl ToString) -> Error {
-        self.blame(Fault::Contract(one_line(&what.to_string(), MAX_LINE_CHARS)))
+        self.blame(Fault::Contract(one_line(&self.grants.http.redact(&what.to_string()), MAX_LINE_CHARS)))
     }
 
     /// Joins the two ways in which a call can fail.
@@ -232,7 +232,7 @@ impl Stage {
         declared: Option<&Shape>,
     ) -> Result<Outcome> {
         let check = || {
-            let outcome = convert::lift_outcome(outcome, &self.grants.schemas)?;
+            let outcome = self.lift_outcome(outcome)?;
             for shape in outcome.batches.iter().map(|batch| batch.payload.shape()) {
                 if declared.map_or(shape.kind() != Kind::Rows, |declared| *declared != shape) {
                     let declared = declared.map_or("rows".to_owned(), Shape::to_string);

@@ -8,7 +8,7 @@ use cofferdam_data::Error;
 use tracing::Level;
 use wasmtime::ResourceLimiter;
 
-use super::bindings::{compress, input, log, registry, schemas, types};
+use super::bindings::{compress, input, log, schemas, types};
 use super::network::Network;
 use super::usage::Usage;
 use super::wasi::Wasi;
@@ -16,7 +16,7 @@ use crate::capability::compress::Codec;
 use crate::capability::http::Http;
 use crate::capability::input::InputFile;
 use crate::capability::log::Log;
-use crate::capability::registry::{Registered, Registry};
+use crate::capability::registry::Registry;
 use crate::capability::schemas::{Interned, Schemas};
 use crate::capability::socket::Sockets;
 use crate::capability::stand_in::StandIn;
@@ -82,7 +82,7 @@ pub struct State {
     pub network: Network,
     /// Made on first use.
     pub wasi: Option<Wasi>,
-    /// Calls that reached a service and were answered.
+    /// Calls that reached a service and were not turned away.
     pub completed_calls: u64,
     pub input: Option<InputFile>,
     memory_bytes: usize,
@@ -102,14 +102,6 @@ impl State {
             memory_bytes: 0,
             table_elements: 0,
         }
-    }
-
-    fn registry(&self) -> Reply<&Registry> {
-        Ok(self
-            .grants
-            .registry
-            .as_ref()
-            .ok_or_else(|| Error::fatal("this stage's options name no registry"))?)
     }
 }
 
@@ -185,24 +177,6 @@ impl schemas::Host for State {
     }
 }
 
-impl registry::Host for State {
-    async fn by_id(&mut self, id: u32) -> Reply<Option<registry::Registered>> {
-        Ok(self.registry()?.by_id(id).await?.map(Into::into))
-    }
-
-    async fn latest(&mut self, subject: String) -> Reply<Option<registry::Registered>> {
-        Ok(self.registry()?.latest(&subject).await?.map(Into::into))
-    }
-
-    async fn look_up(&mut self, subject: String, format: String, text: String) -> Reply<Option<u32>> {
-        Ok(self.registry()?.look_up(&subject, &format, &text).await?)
-    }
-
-    async fn register(&mut self, subject: String, format: String, text: String) -> Reply<u32> {
-        Ok(self.registry()?.register(&subject, &format, &text).await?)
-    }
-}
-
 impl compress::Host for State {
     async fn compress(&mut self, codec: compress::Codec, data: Vec<u8>) -> Reply<Vec<u8>> {
         Ok(crate::capability::compress::compress(codec.into(), &data).await?)
@@ -250,12 +224,5 @@ impl From<compress::Codec> for Codec {
             compress::Codec::Xz => Self::Xz,
             compress::Codec::Lz4 => Self::Lz4,
         }
-    }
-}
-
-impl From<Registered> for registry::Registered {
-    fn from(Registered { id, format, text, references }: Registered) -> Self {
-        let references = references.into_iter().map(|(name, text)| registry::Reference { name, text });
-        Self { id, format, text, references: references.collect() }
     }
 }

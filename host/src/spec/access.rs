@@ -26,12 +26,14 @@ pub struct Allow {
     pub auth_hosts: Vec<Url>,
     pub tls: Tls,
     pub proxy: Option<Secret>,
-    /// The options whose secrets the connector may see.
+    /// The options whose secrets, or folders, the connector may see.
     pub reveal: Vec<String>,
     /// The secrets that it was shown.
     pub revealed: Vec<Secret>,
     /// Whether the connector is not built in.
     pub is_stranger: bool,
+    /// Whether replies are only receipts, and not data.
+    pub is_sink: bool,
 }
 
 impl Allow {
@@ -182,7 +184,8 @@ impl Service {
                 password: self.password.unwrap_or_default(),
             }),
         };
-        let hosts = allow.hosts.iter().cloned().chain(self.endpoints).collect();
+        let granted = self.endpoints.into_iter().filter(|_| !allow.is_stranger);
+        let hosts = allow.hosts.iter().cloned().chain(granted).collect();
         Ok(Allow {
             hosts,
             auth,

@@ -184,6 +184,11 @@ fn read_sinks(node: &Node, placeholders: &Placeholders) -> Read<Vec<SinkSpec>> {
         return Err(node.error("give at least one sink"));
     }
     let read = |(name, sink): &(Key, Node)| {
+        if name.name == "allow"
+            && sink.entries().is_ok_and(|keys| keys.iter().any(|(key, _)| key.name == "hosts"))
+        {
+            return Err(name.place.error("indent `allow` as deep as the connector's name, under its sink"));
+        }
         let names_native = |(key, _): &(Key, Node)| SinkSpec::NATIVE.contains(&key.name.as_str());
         let unnamed = SinkSpec::NATIVE.contains(&name.name.as_str())
             && sink.entries().is_ok_and(|keys| keys.len() != 1 && !keys.iter().any(names_native));

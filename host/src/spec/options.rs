@@ -77,11 +77,15 @@ impl Walk {
         match (&node.value, annotation) {
             (Value::Null, _) if allows(schema, "null") => Ok(Json::Null),
             (_, Some("file")) => read_file(node),
+            (_, Some("folder")) if self.allow.is_stranger && !self.is_revealed(name) => Err(node.error(format!(
+                "this would hand the connector the files of a folder; if it should see them, add `allow: {{ reveal: [{name}] }}`"
+            ))),
             (_, Some("folder")) => {
                 read_folder(node, schema["x-cofferdam-extension"].as_str().unwrap_or_default())
             }
             (_, Some("registry")) => {
-                let registry = Allow::read_registry(node)?;
+                let (blocked, is_stranger) = (self.allow.blocked.clone(), self.allow.is_stranger);
+                let registry = Allow { blocked, is_stranger, ..Allow::read_registry(node)? };
                 self.allow.check_consent(&registry.hosts[0], node)?;
                 match self.registry.replace(registry) {
                     None => Ok(json!({})),
@@ -101,6 +105,10 @@ impl Walk {
         }
     }
 
+    fn is_revealed(&self, name: &str) -> bool {
+        self.allow.reveal.iter().any(|revealed| revealed == name)
+    }
+
     /// Refuses to show the connector a secret without the user's consent.
     fn disclose(&mut self, node: &Node, annotation: Option<&str>, name: &str) -> Read<()> {
         let is_granted = match annotation {
@@ -114,7 +122,7 @@ impl Walk {
             if !content.has_file() && annotation != Some("secret") {
                 continue;
             }
-            if !is_granted && !self.allow.reveal.iter().any(|revealed| revealed == name) {
+            if !is_granted && !self.is_revealed(name) {
                 return Err(value.error(format!(
                     "this would hand a secret to the connector; put credentials under `allow.auth`, \
                      or if it must see them, add `allow: {{ reveal: [{name}] }}`"

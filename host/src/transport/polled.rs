@@ -10,7 +10,7 @@ use async_trait::async_trait;
 use parking_lot::Mutex;
 
 use crate::Result;
-use crate::flow::{Content, Feed, Lease, Locator, Partition, Position, Reading, Source, Span, Unit};
+use crate::flow::{Content, Feed, Lease, Locator, Partition, Position, Reading, Source, Span, Tally, Unit};
 use crate::lake::{CommitLog, Positions};
 use crate::retry::Contact;
 use crate::sandbox::{GuestSource, Page};
@@ -25,6 +25,7 @@ pub struct PolledSource {
     /// `None` stops at the end.
     rest: Option<Duration>,
     contact: Contact,
+    tally: Arc<Tally>,
     /// For each sink.
     starts: Vec<Position>,
     /// For the sinks that store no cursor, with the index of one of them.
@@ -49,6 +50,7 @@ impl PolledSource {
         reading: Reading,
         sink_logs: &[Option<Arc<CommitLog>>],
         own_log: Option<Arc<CommitLog>>,
+        tally: Arc<Tally>,
     ) -> Result<Self> {
         let partition = Partition::Service(guest.stage.name.clone());
         let keys = [partition.key()];
@@ -60,6 +62,7 @@ impl PolledSource {
         Ok(Self {
             guest,
             partition,
+            tally,
             rest: (!reading.until_end).then_some(poll_interval),
             contact: Contact::new(reading.retry),
             starts: stored.into_iter().map(|stored| stored.or(own.clone()).unwrap_or_default()).collect(),
@@ -107,6 +110,7 @@ impl PolledSource {
             let Track { position: start, lease, .. } = tracks.swap_remove(furthest_behind);
             let Page { messages, cursor, more } =
                 self.contact.run(|| self.guest.poll(start.cursor.as_deref())).await?;
+            self.tally.bytes_read.add(messages.values.values.len());
             let offset = start.offset + messages.len() as u64;
             let end = Position { offset, cursor: Some(cursor), ..Position::default() };
             if end != start {

@@ -31,6 +31,9 @@ function call(capability, name, ...values) {
 /** @param {Record<string, any>} interfaces */
 export function bind(interfaces) {
   imports = interfaces;
+  globalThis.fetch = () => {
+    throw new TypeError("a connector has no `fetch`; use the SDK's `http`");
+  };
   install({
     http(request) {
       const reply = call("http", "send", { ...request, headers: Object.entries(request.headers) });
@@ -58,7 +61,9 @@ export function guarded(method) {
     } catch (/** @type {any} */ error) {
       const message = whole(String(error?.message));
       if (error instanceof Retry) throw { tag: "retry", val: message };
-      if (error instanceof Fatal || error instanceof Reject) throw { tag: "fatal", val: message };
+      if (error instanceof Fatal) throw { tag: "fatal", val: message };
+      const advice = "this `Reject` names no record; a sink returns its rejects by index";
+      if (error instanceof Reject) throw { tag: "fatal", val: `${message} (${advice})` };
       if (error instanceof BadOption) throw { tag: "bad-option", val: { path: [error.option], message } };
       const frames = [...String(error?.stack).matchAll(/^(.*)@(.*):(\d+):\d+$/gm)]
         .filter(([, , file]) => !/cofferdam-sdk|initializer/.test(file))
@@ -66,7 +71,10 @@ export function guarded(method) {
           ([, name, file, line]) =>
             `\nin ${name || "an unnamed function"} (${file.split("/").pop()}, line ${line})`,
         );
-      imports.log.log("panic", whole(`${error}${frames.join("")}`));
+      imports.log.log(
+        "panic",
+        whole(`${error}${frames.join("") || "\nin the SDK, with what the connector gave it"}`),
+      );
       throw error;
     }
   };

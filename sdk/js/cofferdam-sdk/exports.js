@@ -3,7 +3,7 @@
 import * as columns from "./columns.js";
 import * as contract from "./contract.js";
 import { each, encode, settled } from "./drive.js";
-import { Fatal } from "./errors.js";
+import { Fatal, Reject } from "./errors.js";
 import * as lines from "./lines.js";
 import * as options from "./options.js";
 import { Decoder, Encoder, Sink, Source, Transform } from "./roles.js";
@@ -32,9 +32,10 @@ function source(/** @type {Source} */ connector) {
   return {
     poll(/** @type {string | undefined} */ cursor) {
       const page = settled(connector.poll(cursor));
+      if (typeof page.cursor !== "string") throw new TypeError("a page's cursor must be a string");
       return {
         messages: contract.messagesOut(page.messages.map(asBytes)),
-        cursor: String(page.cursor),
+        cursor: page.cursor,
         more: !!page.more,
       };
     },
@@ -143,7 +144,11 @@ function sink(/** @type {Sink} */ connector) {
   function flush() {
     const { token, sent, rows } = write;
     write = { ...write, sent: sent + rows.length, rows: [] };
-    for (const [index, reject] of (rows.length && settled(connector.write(rows, `${token}-${sent}`))) || []) {
+    const rejects = (rows.length && settled(connector.write(rows, `${token}-${sent}`))) || new Map();
+    if (!(rejects instanceof Map) || ![...rejects.values()].every((each) => each instanceof Reject)) {
+      throw new TypeError("`write` returns nothing, or a `Map` from a row's index to a `Reject`");
+    }
+    for (const [index, reject] of rejects) {
       if (!(index >= 0 && sent + index < write.sent))
         throw new RangeError(`the write has no row ${index} to reject`);
       write.rejects.set(sent + index, reject);

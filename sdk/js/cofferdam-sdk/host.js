@@ -28,11 +28,16 @@ export class Response {
     return new TextDecoder("utf-8", { fatal: true }).decode(this.body);
   }
 
+  json() {
+    return JSON.parse(this.text());
+  }
+
   /** Passes a 2xx. A status that waiting may mend throws `Retry`, and any other `Fatal`. */
   requireSuccess() {
     if (this.status >= 200 && this.status < 300) return this;
     const complaint =
       `the server answers ${this.status} ${new TextDecoder().decode(this.body.slice(0, 300))}`.trim();
+    if ([401, 403].includes(this.status)) throw new Fatal(`${complaint}; check the stage's \`allow.auth\``);
     throw [408, 425, 429].includes(this.status) || this.status >= 500
       ? new Retry(complaint)
       : new Fatal(complaint);

@@ -4,7 +4,7 @@
 
 const DAY_MILLIS = 86_400_000;
 const MOMENT =
-  /^((?:\d{4}|[+-]\d{6})-\d\d-\d\d)[T ](\d\d:\d\d:\d\d)(?:\.(\d{1,9}))?(?:(Z)|([+-])(\d\d):(\d\d))?$/;
+  /^((?:\d{4}|[+-]\d{6})-\d\d-\d\d)[T ](\d\d:\d\d:\d\d)(?:\.(\d{1,9}))?(?:(Z)|([+-])([01]\d|2[0-3]):([0-5]\d))?$/;
 
 /** @param {unknown} holds @returns {asserts holds} */
 export function expect(holds) {

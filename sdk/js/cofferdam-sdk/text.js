@@ -38,16 +38,27 @@ export function concat(parts) {
   return whole;
 }
 
-/** As `JSON.stringify`, but a bigint stays an exact number, and bytes become base64.
- * @param {unknown} value @returns {string} */
+/** Whether its own keys are all that it holds. @param {unknown} value */
+export const isPlain = (value) =>
+  typeof value === "object" &&
+  value !== null &&
+  [Object.prototype, null].includes(Object.getPrototypeOf(value));
+
+/** As `JSON.stringify`, but a bigint stays an exact number, bytes become base64, and what JSON would lose throws.
+ * @param {any} value @returns {string} */
 export function toJson(value) {
   if (typeof value === "bigint") return String(value);
+  if (Object.is(value, -0)) return "-0";
   if (typeof value === "number") return Number.isFinite(value) ? String(value) : `"${value}"`;
-  if (typeof value !== "object" || value === null || value instanceof Date)
-    return JSON.stringify(value ?? null);
+  if ((value ?? null) === null) return "null";
+  if (typeof value === "string" || typeof value === "boolean") return JSON.stringify(value);
+  if (value instanceof Date) return `"${value.toISOString()}"`;
   if (value instanceof Uint8Array)
     return `"${btoa(Array.from(value, (byte) => String.fromCharCode(byte)).join(""))}"`;
-  if (Array.isArray(value)) return `[${value.map(toJson).join(",")}]`;
+  if (typeof value.toJSON === "function") return toJson(value.toJSON());
+  if (Array.isArray(value)) return `[${Array.from(value, toJson).join(",")}]`;
+  if (!isPlain(value) && !(value instanceof Map))
+    throw new TypeError(`JSON cannot hold a ${value.constructor?.name}`);
   const members = [...(value instanceof Map ? value : Object.entries(value))].map(([key, item]) => {
     const name = toJson(key);
     return `${name.startsWith('"') ? name : JSON.stringify(name)}:${toJson(item)}`;

@@ -3,7 +3,7 @@
 import { ARRAYS, width } from "./columns.js";
 import { Reject } from "./errors.js";
 import { expect, readDecimal, readMoment, spellDecimal, spellMoment } from "./spelling.js";
-import { asBytes, text, toJson } from "./text.js";
+import { asBytes, isPlain, text, toJson } from "./text.js";
 import { TIMED, spell } from "./types.js";
 
 /** @typedef {import("./types.js").Field} Field */
@@ -61,11 +61,20 @@ export function writer(field) {
       return null;
     } catch (error) {
       const inner = error instanceof Reject ? error : undefined;
-      const wanted = field.name ? spell(field) : "a row, which is an object";
-      const reason = inner?.message ?? `${String(toJson(value)).slice(0, 200)} does not fit ${wanted}`;
+      const wanted = field.name ? spell(field) : "a row, which is a plain object";
+      const reason = inner?.message ?? `${shown(value).slice(0, 200)} does not fit ${wanted}`;
       throw new Reject(reason, [field.name, inner?.column].filter(Boolean).join(".") || undefined);
     }
   };
+}
+
+/** @param {any} value */
+function shown(value) {
+  try {
+    return toJson(value);
+  } catch {
+    return `a ${value.constructor?.name}`;
+  }
 }
 
 /** @param {(value: any) => unknown} holds @param {Convert} convert @returns {Convert} */
@@ -114,7 +123,7 @@ function writerOfValues(field) {
       return where(Array.isArray, (value) => Array.from(value, children[0]));
     case "map":
       return where(
-        (value) => typeof value === "object",
+        (value) => isPlain(value) || value instanceof Map || Array.isArray(value),
         (value) => {
           const pairs = value instanceof Map || Array.isArray(value) ? [...value] : Object.entries(value);
           return pairs.map(
@@ -139,7 +148,7 @@ function writerOfValues(field) {
 function structWriter(names, children) {
   const known = new Set(names);
   return (value) => {
-    expect(typeof value === "object" && !(Symbol.iterator in value));
+    expect(isPlain(value));
     for (const name of Object.keys(value)) {
       if (!known.has(name)) throw new Reject("it is not among the declared columns", name);
     }

@@ -31,8 +31,11 @@ def guarded(call: Callable[..., Any]) -> Callable[..., Any]:
             raise
         except Retry as error:
             raise Err(types.Error_Retry(str(error))) from None
-        except (Fatal, Reject) as error:
+        except Fatal as error:
             raise Err(types.Error_Fatal(str(error))) from None
+        except Reject as error:
+            advice = "this `Reject` names no record; a sink returns its rejects by index"
+            raise Err(types.Error_Fatal(f"{error} ({advice})")) from None
         except BadOption as error:
             raise Err(types.Error_BadOption(types.OptionError([error.name], str(error)))) from None
         except Exception as error:
@@ -42,7 +45,9 @@ def guarded(call: Callable[..., Any]) -> Callable[..., Any]:
                 for code, line in walked
                 if "cofferdam_sdk" not in code.co_filename
             ]
-            log.log(log.Level.PANIC, f"{type(error).__name__}: {error}{''.join(reversed(frames))}")
+            hint = "; import it at the top of the module" if isinstance(error, ImportError) else ""
+            backtrace = "".join(reversed(frames)) or "\nin the SDK, with what the connector gave it"
+            log.log(log.Level.PANIC, f"{type(error).__name__}: {error}{hint}{backtrace}")
             raise
 
     return guard

@@ -41,8 +41,10 @@ class _Source(_Role):
 
     def poll(self, cursor: str | None) -> Any:
         page = self.connector.poll(cursor)
+        if not isinstance(page.cursor, str):
+            raise TypeError("a page's cursor must be a str")
         messages = _contract.messages_out([_drive.as_bytes(message) for message in page.messages])
-        return exports.source.Page(messages, str(page.cursor), bool(page.more))
+        return exports.source.Page(messages, page.cursor, bool(page.more))
 
 
 class _Decoder(_Role):
@@ -178,7 +180,10 @@ class _Sink(_Consumer):
     def _flush(self) -> None:
         rows, self.rows, first = self.rows, [], self.sent
         self.sent += len(rows)
-        for index, reject in ((rows and self.connector.write(rows, f"{self.token}-{first}")) or {}).items():
+        rejects = (rows and self.connector.write(rows, f"{self.token}-{first}")) or {}
+        if not isinstance(rejects, dict) or not all(isinstance(each, Reject) for each in rejects.values()):
+            raise TypeError("`write` returns None, or a dict from a row's index to a `Reject`")
+        for index, reject in rejects.items():
             self.rejects[range(first, self.sent)[index]] = reject
 
     def finish(self) -> Any:

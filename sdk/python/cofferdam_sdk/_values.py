@@ -118,7 +118,8 @@ def _writer(field: Field) -> Convert:
         case "map":
             return lambda value: [
                 (children[0](key), children[1](item))
-                for key, item in (value.items() if isinstance(value, Mapping) else _expect(value, list))
+                for pair in (value.items() if isinstance(value, Mapping) else _expect(value, list))
+                for key, item in [_expect(pair, tuple, list)]
             ]
         case "struct":
             known = set(names)
@@ -135,12 +136,14 @@ def _writer(field: Field) -> Convert:
 
 
 def _number(field: Field) -> Convert:
-    check, is_moment = struct.Struct(f"<{CODES[field.kind]}").pack, field.kind in (*TIMED, "date")
+    layout, is_moment = struct.Struct(f"<{CODES[field.kind]}"), field.kind in (*TIMED, "date")
     types = (int, float) if field.kind.startswith("float") else (int,)
 
     def convert(value: Any) -> Any:
         number = _count(field, value) if is_moment and not isinstance(value, int) else value
-        check(_expect(number, *types))
+        stored = layout.unpack(layout.pack(_expect(number, *types)))[0]
+        if isinstance(number, int) and stored != number:
+            raise ValueError
         if field.kind == "time" and not 0 <= number < 86_400 * 1000 ** field.arguments[0]:
             raise ValueError
         return number

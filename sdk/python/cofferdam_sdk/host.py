@@ -31,6 +31,8 @@ class Response:
         if 200 <= self.status < 300:
             return self
         complaint = f"the server answers {self.status} {self.body[:300].decode(errors='replace')}".strip()
+        if self.status in (401, 403):
+            complaint += "; check the stage's `allow.auth`"
         raise (Retry if self.status in (408, 425, 429) or self.status >= 500 else Fatal)(complaint)
 
 

@@ -75,6 +75,7 @@ impl Response {
         match self.status {
             200..300 => Ok(self),
             408 | 425 | 429 | 500.. => Err(Error::Retry(complaint())),
+            401 | 403 => Err(Error::Fatal(complaint() + "; check the stage's `allow.auth`")),
             _ => Err(Error::Fatal(complaint())),
         }
     }

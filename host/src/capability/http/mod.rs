@@ -19,9 +19,10 @@ use self::wire::{Outgoing, Wire};
 pub use self::wire::{crypto, install_crypto, network, read_pem};
 use super::gate::{Gate, origin};
 use super::{Access, Breach, Failure, Reply};
-use crate::spec::{Allow, Limits};
+use crate::spec::{Allow, Auth, Limits};
 
 const MAX_REDIRECTS: usize = 5;
+const FINAL_URL: &str = "cofferdam-final-url";
 
 /// Headers that would let a connector address another host, or speak another protocol.
 const HOST_ONLY_HEADERS: [HeaderName; 7] = [
@@ -82,19 +83,33 @@ impl Http {
                 response = self.attempt(&request, true, &mut secrets).await?;
             }
             let Some(target) = redirect_target(&request.method, &response) else {
-                if scrub::response(&mut response, &secrets) {
-                    self.echo_warning.call_once(|| {
-                        tracing::warn!(
-                            "{first_origin} repeats a credential in its replies; `***` takes its place"
-                        );
-                    });
-                }
-                return Ok(response);
+                response.headers.retain(|(name, _)| name != FINAL_URL);
+                response
+                    .headers
+                    .extend((redirects > 0).then(|| (FINAL_URL.to_owned(), request.url.to_string())));
+                return Ok(self.without_secrets(response, &secrets, &first_origin)?);
             };
             request.url =
                 request.url.join(target).map_err(|_| Error::fatal("a redirect has no valid address"))?;
         }
         Err(Error::fatal(format!("{first_origin} redirects more than {MAX_REDIRECTS} times")).into())
+    }
+
+    /// Stars in a record would be a silent change, so such a reply is withheld. A link to the next page is no record.
+    fn without_secrets(&self, mut response: Response, secrets: &[String], origin: &str) -> Reply<Response> {
+        let (places, allow) = (scrub::response(&mut response, secrets), &self.gate.allow);
+        let is_in_link = |&at: &usize| matches!(&allow.auth, Some(Auth::Query { name, .. }) if response.body[..at].ends_with(format!("{name}=").as_bytes()));
+        if !allow.is_sink && !places.iter().all(is_in_link) {
+            return Err(Error::fatal(format!(
+                "a reply of {origin} holds the stage's credential, and so is withheld; use one that its data does not hold"
+            )));
+        }
+        if !places.is_empty() {
+            self.echo_warning.call_once(|| {
+                tracing::warn!("{origin} repeats a credential in its replies; `***` takes its place")
+            });
+        }
+        Ok(response)
     }
 
     /// Signs after the wait, since signatures expire.
@@ -109,12 +124,22 @@ impl Http {
         if signed {
             secrets.extend(self.signer.sign(&mut request).await?);
         }
+        // A secret could not be found in a packed reply.
+        if self.gate.allow.is_stranger && !secrets.is_empty() {
+            request.headers.remove(header::ACCEPT_ENCODING);
+        }
         self.wire.exchange(request).await
     }
 
     /// Stars out the stage's secrets in a connector's words, or a server's.
     pub fn redact(&self, text: &str) -> String {
-        scrub::text(text, &self.signer.secrets())
+        self.redactor()(text)
+    }
+
+    /// For many texts: it reads the secrets once.
+    pub fn redactor(&self) -> impl Fn(&str) -> String {
+        let secrets = self.signer.secrets();
+        move |text| scrub::text(text, &secrets)
     }
 
     fn admit(&self, request: Request) -> Reply<Outgoing> {

@@ -12,6 +12,7 @@ use reqwest::header::{AUTHORIZATION, HeaderMap, HeaderName, HeaderValue};
 use url::{Position, Url};
 
 use super::oauth2::Tokens;
+use super::scrub::MIN_BYTES_IN_DATA;
 use super::wire::Outgoing;
 use crate::capability::Reply;
 use crate::capability::gate::Gate;
@@ -38,15 +39,16 @@ impl Signer {
     pub async fn sign(&self, request: &mut Outgoing) -> Reply<Vec<String>> {
         match (self.gate.allow.auth_for(&request.url), &self.tokens) {
             (Some(Auth::Basic { username, password }), _) => {
-                let (password, headers) = (read(password)?, &mut request.headers);
-                let token = basic(&read(username)?, &password);
-                set(headers, "authorization", &format!("Basic {token}"))?;
+                let (username, password) = (read(username)?, read(password)?);
+                let token = basic(&username, &password);
+                set(&mut request.headers, "authorization", &format!("Basic {token}"))?;
                 // A built-in's password may well be the name of its table too.
-                Ok([token].into_iter().chain(self.gate.allow.is_stranger.then_some(password)).collect())
+                let plain = self.gate.allow.is_stranger.then(|| secret_half(username, password));
+                Ok([token].into_iter().chain(plain).collect())
             }
             (Some(Auth::Header { name, value }), _) => {
                 let value = read(value)?;
-                set(&mut request.headers, name, &value).map(|()| vec![last_word(&value)])
+                set(&mut request.headers, name, &value).map(|()| secrets_in(&value))
             }
             (Some(Auth::Query { name, value }), _) => {
                 let value = read(value)?;
@@ -76,10 +78,12 @@ impl Signer {
         match &self.gate.allow.auth {
             Some(Auth::Basic { username, password }) => {
                 if let (Ok(username), Ok(password)) = (read(username), read(password)) {
-                    secrets.extend([basic(&username, &password), password]);
+                    secrets.extend([basic(&username, &password), secret_half(username, password)]);
                 }
             }
-            Some(Auth::Header { value, .. }) => secrets.extend(read(value).as_deref().map(last_word)),
+            Some(Auth::Header { value, .. }) => {
+                secrets.extend(read(value).iter().flat_map(|value| secrets_in(value)))
+            }
             Some(Auth::Query { value, .. }) => secrets.extend(read(value)),
             _ => {}
         }
@@ -92,9 +96,19 @@ fn read(secret: &Secret) -> Reply<String> {
     secret.read().map_err(Error::retry)
 }
 
-/// Without a scheme such as `Bearer`.
-fn last_word(value: &str) -> String {
-    value.rsplit(' ').next().unwrap_or_default().to_owned()
+/// Some services take a key as the user's name.
+fn secret_half(username: String, password: String) -> String {
+    if password.is_empty() { username } else { password }
+}
+
+/// Of a header such as `Bearer KEY`, or `key="KEY", region=eu`.
+fn secrets_in(value: &str) -> Vec<String> {
+    let is_scheme = |word: &str| word.bytes().all(|byte| byte.is_ascii_alphanumeric() || byte == b'-');
+    let whole = value.split_once(' ').filter(|(first, _)| is_scheme(first)).map_or(value, |(_, rest)| rest);
+    let parts =
+        whole.split([' ', ',', ';']).map(|part| part.split_once('=').map_or(part, |(_, value)| value));
+    let parts = parts.map(|part| part.trim_matches('"')).filter(|part| part.len() >= MIN_BYTES_IN_DATA);
+    parts.chain([whole]).map(str::to_owned).collect()
 }
 
 pub fn basic(username: &str, password: &str) -> String {

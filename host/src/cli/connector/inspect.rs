@@ -91,12 +91,14 @@ pub async fn inspect(shelf: &Shelf, name: &str) -> Result<String> {
 fn allow_block(connector: &Connector, manifests: &[(Role, Manifest)]) -> String {
     let quoted = |text: &str| crate::cli::quote(&one_line(text, 200));
     let (mut hosts, mut reveal, mut addresses) = (BTreeSet::new(), BTreeSet::new(), BTreeSet::new());
+    let mut files = BTreeSet::new();
     for (_, Manifest { options_schema, .. }) in manifests {
         let fixed = options_schema["x-cofferdam-hosts"].as_array().into_iter().flatten();
         hosts.extend(fixed.filter_map(Value::as_str).map(quoted));
         for (name, annotation) in annotated("", options_schema) {
             match annotation {
-                "secret" => _ = reveal.insert(quoted(name)),
+                "file" => _ = files.insert(format!("`{}`", one_line(name, 80))),
+                "secret" | "folder" => _ = reveal.insert(quoted(name)),
                 "endpoint" | "registry" => _ = addresses.insert(format!("`{}`", one_line(name, 80))),
                 _ => {}
             }
@@ -118,16 +120,25 @@ fn allow_block(connector: &Connector, manifests: &[(Role, Manifest)]) -> String 
         );
     }
     if !reveal.is_empty() {
-        lines.push(format!("  reveal: [{}]   # the connector itself will see these secrets\n", list(reveal)));
+        lines.push(format!(
+            "  reveal: [{}]   # the connector itself will see these secrets or folders\n",
+            list(reveal)
+        ));
     }
-    match lines.concat() {
-        lines if lines.is_empty() => {
-            "\nIt asks for no host and no secret, so it needs no `allow`.\n".to_owned()
+    let files = if files.is_empty() {
+        String::new()
+    } else {
+        format!("\nIt gets the content of the files that you name in {}.\n", list(files))
+    };
+    files
+        + &match lines.concat() {
+            lines if lines.is_empty() => {
+                "\nIt asks for no host and no secret, so it needs no `allow`.\n".to_owned()
+            }
+            lines => format!(
+                "\nTo grant what it asks for, put this in the pipeline file, indented as deep as its name:\n\nallow:\n{lines}"
+            ),
         }
-        lines => format!(
-            "\nTo grant what it asks for, put this beside it in the pipeline file:\n\nallow:\n{lines}"
-        ),
-    }
 }
 
 /// The options that the host treats specially, at any depth.
@@ -136,8 +147,12 @@ fn annotated<'a>(name: &'a str, schema: &'a Value) -> Vec<(&'a str, &'a str)> {
     for (name, option) in schema["properties"].as_object().into_iter().flatten() {
         found.extend(annotated(name, option));
     }
+    let patterns = schema["patternProperties"].as_object().into_iter().flat_map(|patterns| patterns.values());
     let branches = ["anyOf", "oneOf"].into_iter().filter_map(|key| schema[key].as_array()).flatten();
-    for inner in branches.chain(schema.get("items")) {
+    for inner in branches
+        .chain(["items", "additionalProperties"].into_iter().filter_map(|key| schema.get(key)))
+        .chain(patterns)
+    {
         found.extend(annotated(name, inner));
     }
     found

@@ -117,6 +117,9 @@ impl Shelf {
         if name.ends_with(".wasm") || Path::new(name).is_file() {
             return Ok(Entry::file(name.into()));
         }
+        if let Some(built) = Some(PathBuf::from(format!("{name}.wasm"))).filter(|built| built.is_file()) {
+            return Ok(Entry::file(built));
+        }
         if let Ok(reference) = Home::reference(name) {
             let sha256 = sha256(&self.engine.store.pull(&reference, None).await?);
             return Ok(Entry::Stranger(Home::Registry { reference, sha256 }));

@@ -28,7 +28,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use serde::Serialize;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, Expected, Unexpected};
 
 use crate::{Batch, Error, Messages, Outcome, Payload, Reject, Result, Rows, Schema, Shape};
 
@@ -63,6 +63,15 @@ impl fmt::Display for Unfit {
 impl std::error::Error for Unfit {}
 
 impl serde::de::Error for Unfit {
+    fn invalid_type(found: Unexpected, expected: &dyn Expected) -> Self {
+        match found {
+            Unexpected::Unit => {
+                Self::new(format!("it is null, but {expected} is expected; an `Option` would take it"))
+            }
+            _ => Self::new(format!("invalid type: {found}, expected {expected}")),
+        }
+    }
+
     fn custom<T: fmt::Display>(reason: T) -> Self {
         Self::new(reason)
     }
