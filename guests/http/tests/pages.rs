@@ -61,7 +61,8 @@ fn records_keep_their_text_and_a_changed_page_is_read_again() {
     assert_eq!(messages, [r#"{"n": 123456789012345678901234567890.10}"#]);
     host.on_http(|_| (200, "[1, 2]"));
     assert_eq!(drain(&mut source, Some(&cursor)).unwrap().0, ["1", "2"]);
-    assert!(host.logs()[0].contains("has changed"));
+    assert!(host.logs()[0].contains("taken for the last"));
+    assert!(host.logs()[1].contains("has changed"));
     let other = open(json!({ "query": { "kind": "other" } })).unwrap().poll(Some(&cursor));
     assert!(other.unwrap_err().to_string().contains("--from-start"));
 }
