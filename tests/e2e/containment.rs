@@ -16,8 +16,7 @@ fn faults(url: &str) -> Vec<(String, String, &'static str)> {
     let trespass = |target: &str| format!("trespass, target: '{target}'");
     let plain = [
         ("recurse", "call stack exhausted"),
-        ("huge_batch", "broke the connector contract"),
-        ("bad_origins", "broke the connector contract"),
+        ("bad_origins", "there is no input record at index"),
         ("flood_schemas", "schemas have passed the limit of 64 MiB"),
     ];
     let flood = format!("flood_requests, target: '{url}/flood'");
@@ -140,6 +139,13 @@ fn a_faulty_source_leaves_its_cursor_at_what_was_delivered() {
         project.pipeline(&[&source("none"), PRINT]);
         assert_eq!(first + &project.run(&["--until-end"]).succeeds().stdout, numbered_lines(3));
     }
+}
+
+#[test]
+fn a_billion_rows_that_cost_the_connector_nothing_are_refused() {
+    let stage = "decode: { unruly: { fault: huge_batch } }\n";
+    let run = Project::with("one\n", &[LINES_SOURCE, stage, PRINT]).run(&[]);
+    assert_eq!(run.exits(1, &["decoder `unruly`", "too many rows"]).stdout, "");
 }
 
 #[test]
