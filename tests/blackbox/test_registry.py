@@ -120,3 +120,15 @@ def test_rows_take_the_shape_of_a_registered_schema(cofferdam, kafka, registry, 
         (2, r) for r in events(range(5))
     ]
     assert registry.schemas.subjects == {"events": [1, 2]}
+
+
+def test_a_call_cannot_ask_the_registry_for_ever(cofferdam, registry, tmp_path):
+    messages = [b"\0" + unknown.to_bytes(4, "big") + b"\0" for unknown in range(100, 110)]
+    (tmp_path / "in.bin").write_bytes(b"".join(len(each).to_bytes(4, "big") + each for each in messages))
+    decode = {
+        "avro": {"registry": registry.url},
+        "limits": {"requests_per_second": 10, "call_timeout": "300ms"},
+    }
+    source = {"file": {"path": "in.bin", "framing": "length_prefixed"}}
+    pipeline = {"source": source, "decode": decode, "sinks": STDOUT, "on_error": "skip"}
+    cofferdam.run(pipeline, status=1).says("decoder `avro` broke a rule", "limits.call_timeout")

@@ -1,5 +1,6 @@
 """What the Python and JavaScript SDKs make of rows, faults and the world outside."""
 
+import functools
 import json
 import shutil
 import socketserver
@@ -43,11 +44,20 @@ LIMITS = {
 }
 
 
-@pytest.fixture(scope="module", params=["python", "js"])
-def script(request, binary, tmp_path_factory):
-    folder = tmp_path_factory.mktemp("script") / request.param
-    component = authors.build(binary, shutil.copytree(REPOSITORY / "tests/scripts" / request.param, folder))
-    return {"connectors": {"script": {"path": component}}, "sinks": STDOUT}
+@pytest.fixture(scope="module")
+def built(binary, tmp_path_factory):
+    @functools.cache
+    def build(language):
+        folder = tmp_path_factory.mktemp("script") / language
+        component = authors.build(binary, shutil.copytree(REPOSITORY / "tests/scripts" / language, folder))
+        return {"connectors": {"script": {"path": component}}, "sinks": STDOUT}
+
+    return build
+
+
+@pytest.fixture(params=["python", "js"])
+def script(request, built):
+    return built(request.param)
 
 
 def from_json(folder, rows, columns=None):
@@ -150,13 +160,14 @@ def test_a_sink_uses_a_pooled_socket_and_rejects_by_index(cofferdam, script, tmp
     assert run.says("line 4", "the server refused it").summary["sinks"]["out"]["written"] == 4
 
 
-def test_wasi_has_no_files_sockets_or_environment_and_no_endless_sleep(cofferdam, script, service, tmp_path):
-    if script["connectors"]["script"]["path"].parent.name == "js":
-        shown = (
-            cofferdam.spawn("connector", "inspect", script["connectors"]["script"]["path"]).exits(0).stdout
-        )
-        assert "capabilities  log, schemas, socket, wasi\n" in shown
-        return
+def test_a_script_imports_only_the_capabilities_that_it_lists(cofferdam, script):
+    shown = cofferdam.spawn("connector", "inspect", script["connectors"]["script"]["path"]).exits(0).stdout
+    assert "capabilities  log, schemas, socket, wasi\n" in shown
+
+
+def test_wasi_has_no_files_sockets_or_environment_and_no_endless_sleep(cofferdam, built, service, tmp_path):
+    """JavaScript has no way to ask for any of these."""
+    script = built("python")
     own = tmp_path / "private.txt"
     own.write_text("private")
     cofferdam.run(doing(script, tmp_path, "look", detail=json.dumps([str(own), service.server_port]))).says(

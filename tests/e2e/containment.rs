@@ -86,6 +86,9 @@ async fn a_fault_stops_only_its_own_pipeline_and_passes_no_record_over() {
         assert_eq!(std::collections::HashSet::<_>::from_iter(sink.accepted()).len(), 2000, "{fault}");
     }
     assert!(target.seen().iter().all(|request| ["/flood", "/open/away"].contains(&request.path.as_str())));
+    // Twenty in one call, and then as many as ten a second allow in 300 ms.
+    let flooded = target.seen().iter().filter(|request| request.path == "/flood").count();
+    assert!((20..=25).contains(&flooded), "{flooded} requests got through");
 }
 
 #[test]
@@ -146,6 +149,15 @@ fn a_billion_rows_that_cost_the_connector_nothing_are_refused() {
     let stage = "decode: { unruly: { fault: huge_batch } }\n";
     let run = Project::with("one\n", &[LINES_SOURCE, stage, PRINT]).run(&[]);
     assert_eq!(run.exits(1, &["decoder `unruly`", "too many rows"]).stdout, "");
+}
+
+#[test]
+fn a_revealed_secret_is_starred_out_of_a_rejects_reason() {
+    let stage =
+        "transform: { unruly: { fault: reject_row, target: '${file:key}' }, allow: { reveal: [target] } }\n";
+    let project = Project::with("one\n", &[LINES_SOURCE, stage, PRINT]);
+    project.write("key", "my taste");
+    project.run(&[]).exits(1, &["it is not to ***"]).never_says("my taste");
 }
 
 #[test]

@@ -15,7 +15,7 @@ use serde_json::{Value, json};
 
 use super::sha256;
 use crate::capability::gate::host;
-use crate::capability::http::install_crypto;
+use crate::capability::http::{cause, install_crypto};
 use crate::terminal::one_line;
 use crate::{Error, Result};
 
@@ -159,15 +159,7 @@ impl Remote {
             }
             OciDistributionError::RegistryTokenDecodeError(_) => log_in(),
             ServerError { code, .. } => format!("{registry} answers {code}"),
-            RequestError(error) => {
-                let error = error.without_url();
-                let causes =
-                    std::iter::successors(Some(&error as &dyn std::error::Error), |error| error.source());
-                format!(
-                    "cannot reach {registry}: {}",
-                    causes.last().map(ToString::to_string).unwrap_or_default()
-                )
-            }
+            RequestError(error) => format!("cannot reach {registry}: {}", cause(error)),
             other => format!("{}: {}", self.reference, one_line(&other.to_string(), 300)),
         })
     }

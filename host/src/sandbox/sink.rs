@@ -73,7 +73,7 @@ impl GuestSink {
         Reject::check_account(&rejects, written, pushed).map_err(|fault| stage.breach(fault))?;
         if written > 0 && guest.store.data().completed_calls == calls_before {
             return Err(stage.breach(format!(
-                "it claims to have written {written} records, but completed no call that a service did not turn away"
+                "it claims to have written {written} records, but completed no call to a service, or was turned away each time"
             )));
         }
         Ok(Receipt { written, rejects })

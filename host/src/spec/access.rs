@@ -270,6 +270,17 @@ mod tests {
     use super::*;
 
     #[test]
+    fn a_strangers_endpoint_does_not_count_as_a_host_that_the_user_named() {
+        let [wildcard, endpoint]: [Url; 2] =
+            ["https://*.api.example", "https://eu.api.example"].map(|url| url.parse().unwrap());
+        for (is_stranger, is_added) in [(true, false), (false, true)] {
+            let allow = Allow { hosts: vec![wildcard.clone()], is_stranger, ..Allow::default() };
+            let service = Service { endpoints: vec![endpoint.clone()], ..Service::default() };
+            assert_eq!(service.grant(&allow).unwrap().hosts.contains(&endpoint), is_added);
+        }
+    }
+
+    #[test]
     fn an_entry_covers_its_own_scheme_host_port_and_path_alone() {
         for (entry, url, allowed) in [
             ("https://api.example", "https://API.example:443/a?b", true),

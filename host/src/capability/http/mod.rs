@@ -16,7 +16,7 @@ use url::Url;
 
 use self::sign::Signer;
 use self::wire::{Outgoing, Wire};
-pub use self::wire::{crypto, install_crypto, network, read_pem};
+pub use self::wire::{cause, crypto, install_crypto, network, read_pem};
 use super::gate::{Gate, origin};
 use super::{Access, Breach, Failure, Reply};
 use crate::spec::{Allow, Auth, Limits};

@@ -142,6 +142,6 @@ fn causes(error: &reqwest::Error) -> impl Iterator<Item = &(dyn std::error::Erro
 }
 
 /// The innermost cause, which is the one that says what to mend. The URL, which may hold a secret, is left out.
-fn cause(error: reqwest::Error) -> String {
+pub fn cause(error: reqwest::Error) -> String {
     causes(&error.without_url()).last().map(ToString::to_string).unwrap_or_default()
 }
