@@ -53,18 +53,23 @@ impl Writers {
 
     /// All ids come first, so that the columns widen before the batch and not within it.
     fn fetch_schemas(&mut self, input: &Messages) -> Result<()> {
-        let Self::Confluent { registry: Some(registry), versions } = self else { return Ok(()) };
-        let ids = input.iter().filter_map(|message| Some(confluent_id(message?)?.0));
+        let Self::Confluent { registry, versions } = self else { return Ok(()) };
+        let (mut ids, mut seen) = (Vec::new(), HashSet::new());
+        for (id, _) in input.iter().filter_map(|message| confluent_id(message?)) {
+            if ids.last() != Some(&id) && seen.insert(id) {
+                ids.push(id);
+            }
+        }
         // An id that is unknown now is asked for again in the next call.
-        let mut asked = HashSet::new();
-        for id in ids {
-            if versions.get(id).is_none()
-                && asked.insert(id)
+        for &id in &ids {
+            if !versions.prepare(id)
+                && let Some(registry) = registry
                 && let Some(registered) = registry.by_id(id)?
             {
                 versions.add(id, AvroSchema::from_registry(&registered));
             }
         }
+        ids.into_iter().for_each(|id| _ = versions.prepare(id));
         Ok(())
     }
 

@@ -1,6 +1,6 @@
 //! The writers' schemas that messages name by id, and the table that each is read into.
 
-use std::collections::BTreeMap;
+use std::collections::btree_map::{BTreeMap, Entry};
 use std::rc::Rc;
 
 use super::compile::compile;
@@ -29,6 +29,7 @@ pub struct Versions {
     /// The user's. Without one, each writer joins a family.
     reader: Option<Reader>,
     families: Vec<Family>,
+    /// A family's are dropped when it widens, and made again only for the writers that are still in use.
     programs: BTreeMap<u32, Result<Program, String>>,
 }
 
@@ -38,14 +39,27 @@ struct Family {
     members: Members,
 }
 
+/// In the order of their ids.
+type Members = Vec<(u32, Rc<AvroSchema>)>;
+
 impl Versions {
     pub fn new(reader: Option<Reader>) -> Self {
         Self { reader, families: Vec::new(), programs: BTreeMap::new() }
     }
 
-    /// The program for an id that was added, or why its messages cannot be read.
+    /// The program for an id that is prepared, or why its messages cannot be read.
     pub fn get(&self, id: u32) -> Option<Result<&Program, &str>> {
         self.programs.get(&id).map(|program| program.as_ref().map_err(String::as_str))
+    }
+
+    /// Makes `get` answer for this id until the next is added. False if it has not been added.
+    pub fn prepare(&mut self, id: u32) -> bool {
+        let Entry::Vacant(vacant) = self.programs.entry(id) else { return true };
+        let program = self.families.iter().find_map(|Family { reader, members }| {
+            let at = members.binary_search_by_key(&id, |(member, _)| *member).ok()?;
+            Some(reader.program(&members[at].1).map_err(|error| error.to_string()))
+        });
+        program.map(|program| vacant.insert(program)).is_some()
     }
 
     /// The table of every writer so far, if they share one.
@@ -57,52 +71,46 @@ impl Versions {
     }
 
     pub fn add(&mut self, id: u32, writer: Result<AvroSchema, SchemaError>) {
-        let programs = writer.map_err(|error| error.to_string()).and_then(|writer| match &self.reader {
-            Some(reader) => (reader.program(&writer.into()).map(|program| vec![(id, program)]))
+        let program = match (writer, &self.reader) {
+            (Err(error), _) => Err(error.to_string()),
+            (Ok(writer), Some(reader)) => reader
+                .program(&writer.into())
                 .map_err(|error| format!("schema {id} cannot be read with `reader_schema`: {error}")),
-            None => {
-                self.join(id, writer.into()).map_err(|error| format!("schema {id} cannot be read: {error}"))
-            }
-        });
-        match programs {
-            Ok(programs) => self.programs.extend(programs.into_iter().map(|(id, program)| (id, Ok(program)))),
-            Err(reason) => _ = self.programs.insert(id, Err(reason)),
-        }
+            (Ok(writer), None) => match self.join(id, writer.into()) {
+                Ok(()) => return,
+                Err(error) => Err(format!("schema {id} cannot be read: {error}")),
+            },
+        };
+        self.programs.insert(id, program);
     }
 
-    /// Returns new programs for all of the family that takes the writer.
-    fn join(&mut self, id: u32, writer: Rc<AvroSchema>) -> Result<Vec<(u32, Program)>, SchemaError> {
+    fn join(&mut self, id: u32, writer: Rc<AvroSchema>) -> Result<(), SchemaError> {
         for family in &mut self.families {
             let mut members = family.members.clone();
             members.insert(members.partition_point(|(other, _)| *other < id), (id, writer.clone()));
-            if let Some((wider, programs)) = Family::merge(members).and_then(Result::ok) {
+            if let Some(wider) = Family::merge(members) {
+                wider.members.iter().for_each(|(id, _)| drop(self.programs.remove(id)));
                 *family = wider;
-                return Ok(programs);
+                return Ok(());
             }
         }
-        let (family, programs) = Family::serve((*writer).clone(), vec![(id, writer)])?;
-        self.families.push(family);
-        Ok(programs)
+        self.families.push(Family::serve((*writer).clone(), vec![(id, writer)])?);
+        Ok(())
     }
 }
 
-/// In the order of their ids.
-type Members = Vec<(u32, Rc<AvroSchema>)>;
-type Served = Result<(Family, Vec<(u32, Program)>), SchemaError>;
-
 impl Family {
     /// Merging in the order of the ids gives every instance the same columns, whichever it met first.
-    fn merge(members: Members) -> Option<Served> {
+    fn merge(members: Members) -> Option<Self> {
         let mut schemas = members.iter().map(|(_, writer)| writer);
         let first = AvroSchema::clone(schemas.next()?);
         let merged = schemas.try_fold(first, |older, newer| widen(&older, newer))?;
-        Some(Self::serve(merged, members))
+        Self::serve(merged, members).ok()
     }
 
-    fn serve(schema: AvroSchema, members: Members) -> Served {
+    fn serve(schema: AvroSchema, members: Members) -> Result<Self, SchemaError> {
         let reader = Reader::new(schema)?;
-        let programs = members.iter().map(|(id, writer)| Ok((*id, reader.program(writer)?)));
-        let programs = programs.collect::<Result<_, SchemaError>>()?;
-        Ok((Self { reader, members }, programs))
+        members.iter().try_for_each(|(_, writer)| reader.program(writer).map(drop))?;
+        Ok(Self { reader, members })
     }
 }

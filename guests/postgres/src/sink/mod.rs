@@ -9,7 +9,6 @@ mod positions;
 mod segment;
 mod staging;
 
-use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -17,7 +16,7 @@ use cofferdam_sdk::changes::{ONLY_DELETES, check_key_is_whole, key_of};
 use cofferdam_sdk::host::{self, Level};
 use cofferdam_sdk::sql::{Connection, Failure};
 use cofferdam_sdk::{
-    Description, Endpoints, Error, Password, Payload, Receipt, Reject, Result, Schema, Shape, Sink,
+    Description, Endpoints, Error, Password, Payload, Receipt, Recent, Reject, Result, Schema, Shape, Sink,
     SourceRange, State, Tls, TransactionalSink, Username,
 };
 use schemars::JsonSchema;
@@ -96,7 +95,7 @@ pub struct PostgresSink {
     /// As last read. `None` while the table does not exist.
     known: Option<Known>,
     /// For that table.
-    plans: HashMap<Arc<Schema>, Rc<Plan>>,
+    plans: Recent<Arc<Schema>, Rc<Plan>>,
 }
 
 #[derive(Clone, PartialEq, Eq)]
@@ -261,7 +260,7 @@ impl Sink for PostgresSink {
             key: options.key.map(|names| names.checked("key")).transpose()?,
             creates_table: options.create_table,
             known: None,
-            plans: HashMap::new(),
+            plans: Recent::default(),
         })
     }
 
@@ -304,7 +303,7 @@ impl Sink for PostgresSink {
         if self.lacks_table_for_deletes(&rows.schema) {
             return Ok(());
         }
-        if !self.plans.contains_key(&rows.schema) && write.segment.as_ref().is_some_and(Segment::is_copying) {
+        if self.plans.get(&rows.schema).is_none() && write.segment.as_ref().is_some_and(Segment::is_copying) {
             write.flush()?;
         }
         let plan = self.adapt(write, &rows.schema)?;

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::imports::cofferdam::connector::schemas;
 use super::wit;
-use crate::{Column, Error, Messages, Outcome, Payload, Reject, Result, Rows, Schema, Shape};
+use crate::{Column, Error, Messages, Outcome, Payload, Recent, Reject, Result, Rows, Schema, Shape};
 
 cofferdam_data::mirror_plain_types!(wit);
 
@@ -17,33 +17,33 @@ enum Interned {
 
 thread_local! {
     /// Tags that this instance has met, so that a batch costs no call to the host.
-    static KNOWN: RefCell<Vec<(u32, Interned)>> = const { RefCell::new(Vec::new()) };
+    static KNOWN: RefCell<Recent<u32, Interned>> = RefCell::default();
 }
 
 fn intern(schema: Interned) -> Result<u32> {
     KNOWN.with_borrow_mut(|known| {
-        if let Some((tag, _)) = known.iter().find(|(_, candidate)| *candidate == schema) {
+        if let Some((tag, _)) = known.find(|_, candidate| *candidate == schema) {
             return Ok(*tag);
         }
         let tag = schemas::intern(&match &schema {
             Interned::Rows(schema) => schemas::Schema::Rows(schema.as_ref().into()),
             Interned::Encoded(bytes) => schemas::Schema::Encoded(bytes.to_vec()),
         })?;
-        known.push((tag, schema));
+        known.insert(tag, schema);
         Ok(tag)
     })
 }
 
 fn resolve(tag: u32) -> Result<Interned> {
     KNOWN.with_borrow_mut(|known| {
-        if let Some((_, schema)) = known.iter().find(|(candidate, _)| *candidate == tag) {
+        if let Some(schema) = known.get(&tag) {
             return Ok(schema.clone());
         }
         let schema = match schemas::resolve(tag).ok_or_else(wrong_tag)? {
             schemas::Schema::Rows(flat) => Interned::Rows(Arc::new(flat.try_into().map_err(Error::fatal)?)),
             schemas::Schema::Encoded(bytes) => Interned::Encoded(bytes.into()),
         };
-        known.push((tag, schema.clone()));
+        known.insert(tag, schema.clone());
         Ok(schema)
     })
 }

@@ -2,9 +2,9 @@ use std::marker::PhantomData;
 
 use bindings::exports::cofferdam::connector::encoder as export;
 
-use super::{Plans, convert, wit, with_opened};
+use super::{convert, wit, with_opened};
 use crate::{
-    Block, Encoder, Error, Footer, Group, Planned, Result, Shape, Statistics, Target, parse_options,
+    Block, Encoder, Error, Footer, Group, Planned, Recent, Result, Shape, Statistics, Target, parse_options,
 };
 
 super::role_bindings!("encoder-connector", "cofferdam_sdk::glue::encoder::bindings");
@@ -13,12 +13,13 @@ pub struct Exported<E>(PhantomData<E>);
 
 struct Opened<E: Encoder> {
     encoder: E,
-    plans: Plans<(E::Plan, Planned)>,
+    /// Each instance makes its own.
+    plans: Recent<Shape, (E::Plan, Planned)>,
 }
 
 impl<E: Encoder> Opened<E> {
     fn planned(&mut self, shape: Shape) -> Result<(&mut E, &mut E::Plan, &Planned)> {
-        let (plan, planned) = self.plans.get(shape, |shape| self.encoder.plan(shape))?;
+        let (plan, planned) = self.plans.get_or_make(shape, |shape| self.encoder.plan(shape))?;
         Ok((&mut self.encoder, plan, planned))
     }
 }
@@ -43,7 +44,7 @@ impl<E: Encoder> export::Guest for Exported<E> {
             export::Target::Keys(topic) => Target::Keys { topic },
         };
         super::open(|| {
-            Ok(Opened { encoder: E::open(parse_options(&options)?, target)?, plans: Plans(Vec::new()) })
+            Ok(Opened { encoder: E::open(parse_options(&options)?, target)?, plans: Recent::default() })
         })
     }
 

@@ -16,7 +16,7 @@ pub(crate) use capabilities::with_host;
 use imports::cofferdam::connector::{log, types as wit};
 use schemars::JsonSchema;
 
-use crate::{Description, Error, Result, Shape};
+use crate::{Description, Error, Result};
 
 pub mod imports {
     wit_bindgen::generate!({ path: "wit/0.1.0", world: "capabilities", generate_unused_types: true });
@@ -90,22 +90,5 @@ fn manifest<Options: JsonSchema>(description: Description) -> wit::Manifest {
         reads_metadata: description.reads_metadata,
         ordered: description.ordered,
         indexed: description.indexed,
-    }
-}
-
-/// The plans that an instance has made. Each makes its own on first sight of a shape.
-struct Plans<P>(Vec<(Shape, P)>);
-
-impl<P> Plans<P> {
-    fn get(&mut self, shape: Shape, make: impl FnOnce(&Shape) -> Result<P>) -> Result<&mut P> {
-        let index = match self.0.iter().position(|(known, _)| *known == shape) {
-            Some(index) => index,
-            None => {
-                let plan = make(&shape)?;
-                self.0.push((shape, plan));
-                self.0.len() - 1
-            }
-        };
-        Ok(&mut self.0[index].1)
     }
 }

@@ -2,8 +2,8 @@ use std::marker::PhantomData;
 
 use bindings::exports::cofferdam::connector::transform as export;
 
-use super::{Plans, convert, wit, with_opened};
-use crate::{Shape, Transform, parse_options};
+use super::{convert, wit, with_opened};
+use crate::{Recent, Shape, Transform, parse_options};
 
 super::role_bindings!("transform-connector", "cofferdam_sdk::glue::transform::bindings");
 
@@ -11,7 +11,8 @@ pub struct Exported<T>(PhantomData<T>);
 
 struct Opened<T: Transform> {
     transform: T,
-    plans: Plans<(T::Plan, Shape)>,
+    /// Each instance makes its own.
+    plans: Recent<Shape, (T::Plan, Shape)>,
 }
 
 impl<T: Transform> export::Guest for Exported<T> {
@@ -21,7 +22,7 @@ impl<T: Transform> export::Guest for Exported<T> {
 
     fn open(options: String) -> Result<Vec<String>, wit::Error> {
         super::open(|| {
-            Ok(Opened { transform: T::open(parse_options(&options)?)?, plans: Plans(Vec::new()) })
+            Ok(Opened { transform: T::open(parse_options(&options)?)?, plans: Recent::default() })
         })?;
         with_opened(|opened: &mut Opened<T>| {
             Ok(opened.transform.source_columns().into_iter().map(|column| column.name().to_owned()).collect())
@@ -30,7 +31,7 @@ impl<T: Transform> export::Guest for Exported<T> {
 
     fn plan(input: wit::Shape) -> Result<wit::Shape, wit::Error> {
         with_opened(|Opened::<T> { transform, plans }| {
-            let (_, output) = plans.get(convert::shape_in(input)?, |shape| transform.plan(shape))?;
+            let (_, output) = plans.get_or_make(convert::shape_in(input)?, |shape| transform.plan(shape))?;
             convert::shape_out(output.clone())
         })
     }
@@ -38,7 +39,7 @@ impl<T: Transform> export::Guest for Exported<T> {
     fn apply(input: wit::Payload) -> Result<wit::Outcome, wit::Error> {
         with_opened(|Opened::<T> { transform, plans }| {
             let input = convert::payload_in(input)?;
-            let (plan, _) = plans.get(input.shape(), |shape| transform.plan(shape))?;
+            let (plan, _) = plans.get_or_make(input.shape(), |shape| transform.plan(shape))?;
             convert::outcome_out(transform.apply(plan, input)?)
         })
     }

@@ -1,0 +1,81 @@
+//! A cache for what a connector works out from each schema.
+
+/// An entry may go unused for this many look-ups, and this many more for each entry, so that a wide rotation fits.
+const PATIENCE: u64 = 32;
+const PATIENCE_PER_ENTRY: u64 = 8;
+
+/// A small map that forgets what has gone out of use. A stream's schema may change for as long as a pipeline runs,
+/// and a `HashMap` would grow with it.
+pub struct Recent<K, V> {
+    /// Each with the look-up that last found it.
+    entries: Vec<(K, V, u64)>,
+    look_ups: u64,
+}
+
+impl<K, V> Default for Recent<K, V> {
+    fn default() -> Self {
+        Self { entries: Vec::new(), look_ups: 0 }
+    }
+}
+
+impl<K: PartialEq, V> Recent<K, V> {
+    pub fn get(&mut self, key: &K) -> Option<&mut V> {
+        self.find(|known, _| known == key).map(|(_, value)| value)
+    }
+
+    pub fn find(&mut self, is_wanted: impl Fn(&K, &V) -> bool) -> Option<(&K, &mut V)> {
+        self.look_ups += 1;
+        let (key, value, used) = self.entries.iter_mut().find(|(key, value, _)| is_wanted(key, value))?;
+        *used = self.look_ups;
+        Some((key, value))
+    }
+
+    pub fn insert(&mut self, key: K, value: V) -> &mut V {
+        let patience = PATIENCE + PATIENCE_PER_ENTRY * self.entries.len() as u64;
+        self.entries.retain(|(known, _, used)| self.look_ups - used <= patience && *known != key);
+        &mut self.entries.push_mut((key, value, self.look_ups)).1
+    }
+
+    pub fn get_or_make<E>(&mut self, key: K, make: impl FnOnce(&K) -> Result<V, E>) -> Result<&mut V, E> {
+        self.look_ups += 1;
+        let Some(index) = self.entries.iter().position(|(known, ..)| *known == key) else {
+            let value = make(&key)?;
+            return Ok(self.insert(key, value));
+        };
+        let (_, value, used) = &mut self.entries[index];
+        *used = self.look_ups;
+        Ok(value)
+    }
+
+    pub fn clear(&mut self) {
+        self.entries.clear();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// How many values were made, and how many are kept.
+    fn after(keys: impl Iterator<Item = u32>) -> (usize, usize) {
+        let (mut recent, mut made) = (Recent::default(), 0);
+        for key in keys {
+            let make = |&key: &u32| {
+                made += 1;
+                Ok::<_, ()>(key * 2)
+            };
+            assert_eq!(recent.get_or_make(key, make), Ok(&mut (key * 2)));
+        }
+        (made, recent.entries.len())
+    }
+
+    #[test]
+    fn versions_that_have_passed_are_forgotten() {
+        assert_eq!(after((0..100_000).map(|call| call / 100)), (1000, 2));
+    }
+
+    #[test]
+    fn many_schemas_in_turn_are_all_kept() {
+        assert_eq!(after((0..5000).map(|call| call % 200)), (200, 200));
+    }
+}
