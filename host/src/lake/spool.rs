@@ -16,6 +16,8 @@ use tokio::task::{JoinHandle, spawn_blocking};
 /// One huge page, which the kernel hands to the disk as one piece and not as 512.
 const BUFFER_BYTES: usize = 2 << 20;
 const MAX_WRITES: usize = 3;
+/// Enough for two files at a time. A new huge page has to be cleared first.
+const MAX_SPARE: usize = 2 * (MAX_WRITES + 1);
 
 /// Huge pages that have been written, for any file to fill again.
 static SPARE: Mutex<Vec<MmapMut>> = Mutex::new(Vec::new());
@@ -24,21 +26,18 @@ pub struct Spool {
     file: Arc<File>,
     /// Mapped, because direct writes must be aligned. Its first `filled` bytes follow `offset` in the file.
     buffer: MmapMut,
+    is_huge: bool,
     filled: usize,
     offset: u64,
     writes: VecDeque<JoinHandle<io::Result<()>>>,
 }
 
 impl Spool {
-    /// The first buffer has ordinary pages, so that a small file takes little memory.
+    /// Unless one is spare, the first buffer has ordinary pages, so that a small file takes little memory.
     pub fn new(file: Arc<File>) -> io::Result<Self> {
-        Ok(Self {
-            file,
-            buffer: MmapMut::map_anon(BUFFER_BYTES)?,
-            filled: 0,
-            offset: 0,
-            writes: VecDeque::new(),
-        })
+        let spare = SPARE.lock().pop();
+        let (is_huge, buffer) = (spare.is_some(), spare.map_or_else(|| MmapMut::map_anon(BUFFER_BYTES), Ok)?);
+        Ok(Self { file, buffer, is_huge, filled: 0, offset: 0, writes: VecDeque::new() })
     }
 
     pub async fn append(&mut self, mut bytes: &[u8]) -> io::Result<()> {
@@ -66,13 +65,9 @@ impl Spool {
         let (file, offset, full) =
             (self.file.clone(), self.offset, std::mem::replace(&mut self.buffer, huge_buffer()?));
         (self.offset, self.filled) = (offset + BUFFER_BYTES as u64, 0);
+        let is_huge = std::mem::replace(&mut self.is_huge, true);
         self.writes.push_back(spawn_blocking(move || {
-            write_at(&file, &full, offset)?;
-            let mut spare = SPARE.lock();
-            if offset > 0 && spare.len() < MAX_WRITES {
-                spare.push(full);
-            }
-            Ok(())
+            write_at(&file, &full, offset).map(|()| give_back(full, is_huge))
         }));
         Ok(())
     }
@@ -83,7 +78,18 @@ impl Spool {
             write.await??;
         }
         bypass_cache(&self.file, false);
-        spawn_blocking(move || self.file.write_all_at(&self.buffer[..self.filled], self.offset)).await?
+        let Self { file, buffer, is_huge, filled, offset, .. } = self;
+        spawn_blocking(move || {
+            file.write_all_at(&buffer[..filled], offset).map(|()| give_back(buffer, is_huge))
+        })
+        .await?
+    }
+}
+
+fn give_back(buffer: MmapMut, is_huge: bool) {
+    let mut spare = SPARE.lock();
+    if is_huge && spare.len() < MAX_SPARE {
+        spare.push(buffer);
     }
 }
 
