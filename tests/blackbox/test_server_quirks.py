@@ -7,8 +7,8 @@ from confluent_kafka.schema_registry import Schema, SchemaReference
 
 from blackbox.stages import EVENT, STDOUT, assert_each_once, events, from_rows, from_topic, ids
 from blackbox.warehouse import TO_STDOUT, create, load, record, stored_ids
-from harness.clickhouse import Fault, running_clickhouse
-from harness.http_front import Reply, running_front
+from harness.clickhouse import Fault
+from harness.http_front import Reply
 
 ONCE = {"delivery": "exactly_once"}
 
@@ -128,25 +128,3 @@ def test_tables_that_would_not_know_a_repeated_insert_are_named(cofferdam, click
     check(2, url=[clickhouse.url, f"{clickhouse.url}/"]).says("several servers")
     clickhouse.sql("ALTER TABLE t MODIFY SETTING async_insert = 1")
     check(2).says("`async_insert` is on")
-
-
-@pytest.mark.parametrize("delivery", ["at_least_once", "exactly_once"])
-def test_a_token_is_not_trusted_in_silence_once_clickhouse_has_restarted(cofferdam, delivery):
-    with running_clickhouse() as clickhouse, running_front(clickhouse.url) as front:
-        create(clickhouse, "id Int64, text String")
-        restarted = []
-
-        def hook(request):
-            reply = request.forward()
-            if "INSERT" in request.path and not restarted:
-                clickhouse.kill()
-                clickhouse.start()
-                return restarted.append(True)
-            return reply
-
-        front.hook = hook
-        sink, retry = clickhouse.sink("t", url=front.url), {"first_wait": "2s"}
-        run = cofferdam.run(load(cofferdam, EVENT, events([1]), sink, delivery=delivery, retry=retry))
-        is_once = delivery == "exactly_once"
-        assert stored_ids(clickhouse) == ([1] if is_once else [1, 1])
-        assert ("restarted during a write" in run.stderr) == is_once

@@ -27,6 +27,8 @@ def run(options: argparse.Namespace, folder: Path) -> list[str]:
             storm.rig.drain()
         finally:
             print(f"\nSeed {options.seed}\n\n{storm.report()}\n{storm.rig.supervisor.report()}", flush=True)
+        tears = storm.rig.servers.tears
+        print(f"{sum(tears)} of {len(tears)} kills of ClickHouse left a token without its rows.", flush=True)
         return audited(storm.rig)
 
 

@@ -1,30 +1,40 @@
-"""Finds a moment at which ClickHouse survives `kill -9`.
+"""Kills ClickHouse at its worst moment.
 
 A table that is not replicated logs an insert's token, and only then gives the part its name. A server that is
 killed in between has no such rows afterwards, and yet drops the repeated insert as a duplicate.
 """
 
+import ctypes
 import os
 import re
+import select
 import signal
 from pathlib import Path
 
 from harness.clickhouse import ClickHouse
-from harness.system import wait_until
+
+_IN_MODIFY = 2
+_LONGEST_WAIT_SECONDS = 3
 
 
-def freeze_between_commits(clickhouse: ClickHouse) -> None:
-    def has_frozen() -> bool:
-        os.kill(clickhouse.pid, signal.SIGSTOP)
-        os.waitid(os.P_PID, clickhouse.pid, os.WSTOPPED)
-        if is_torn := any(map(_lacks_a_part, clickhouse.data.glob("store/*/*/deduplication_logs"))):
-            os.kill(clickhouse.pid, signal.SIGCONT)
-        return not is_torn
-
-    wait_until(has_frozen, "ClickHouse to finish a commit")
+def kill_as_it_logs_a_token(clickhouse: ClickHouse) -> bool:
+    """Whether that left a token without its part."""
+    libc, logs = ctypes.CDLL(None), list(clickhouse.data.glob("store/*/*/deduplication_logs"))
+    watcher = libc.inotify_init()
+    try:
+        for folder in logs:
+            libc.inotify_add_watch(watcher, bytes(folder), _IN_MODIFY)
+        select.select([watcher], [], [], _LONGEST_WAIT_SECONDS)
+        os.kill(clickhouse.pid, signal.SIGKILL)
+    finally:
+        os.close(watcher)
+    clickhouse.kill()
+    return any(map(_lacks_a_part, logs))
 
 
 def _lacks_a_part(logs: Path) -> bool:
+    """A token that an earlier kill left is not counted, since later parts take its number."""
+
     def highest_block(names: list[str]) -> int:
         return max(map(int, re.findall(r"\ball_\d+_(\d+)_", " ".join(names))), default=0)
 

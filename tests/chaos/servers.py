@@ -4,10 +4,10 @@ import secrets
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
-from chaos.clickhouse_kill import freeze_between_commits
+from chaos.clickhouse_kill import kill_as_it_logs_a_token
 from harness.broker import Broker, running_broker
 from harness.clickhouse import ClickHouse, running_clickhouse
 from harness.minio import Minio, running_minio
@@ -31,11 +31,13 @@ class Servers:
     minio: Minio
     proxies: dict[str, Proxy]
     folder: Path
+    # For each kill of ClickHouse, whether it left a token without its rows.
+    tears: list[bool] = field(default_factory=list)
 
     def outage(self, service: str) -> AbstractContextManager[None]:
         """A kill spares the page cache, so what a server has written survives without a sync."""
         if service == CLICKHOUSE:
-            freeze_between_commits(self.clickhouse)
+            self.tears.append(kill_as_it_logs_a_token(self.clickhouse))
         return {
             KAFKA: self.broker.outage,
             CLICKHOUSE: self.clickhouse.outage,

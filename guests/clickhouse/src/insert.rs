@@ -10,6 +10,7 @@ use crate::native::cut;
 use crate::options::Compression;
 use crate::plan::Plan;
 use crate::reply::{Cause, Failure};
+use crate::restore::{Search, Sent};
 use crate::server::{Insertion, Server};
 use crate::sql::identifier;
 use crate::table::Table;
@@ -18,6 +19,8 @@ use crate::table::Table;
 const MIN_PIECE_BYTES: usize = 64 << 10;
 /// Half of the default `limits.max_request`.
 const MAX_REQUEST_BYTES: usize = 32 << 20;
+/// Rows are looked for in runs of about this size, since a query holds them as text.
+const SEARCH_BYTES: usize = 4 << 20;
 /// Each row that the server refuses costs up to two requests for each halving.
 const MAX_REFUSED_ROWS: usize = 1000;
 
@@ -29,6 +32,8 @@ pub struct Insert {
     pieces: Vec<Piece>,
     /// The blocks after the last piece.
     plain: Vec<u8>,
+    /// The rows of each INSERT that the server has taken.
+    taken: Vec<Range<usize>>,
 }
 
 /// Whole blocks, compressed.
@@ -41,8 +46,8 @@ impl Insert {
     /// The one among `inserts` that takes the blocks of this plan, which is added if need be.
     pub fn among<'a>(inserts: &'a mut Vec<Self>, plan: &Rc<Plan>, compression: Compression) -> &'a mut Self {
         let at = inserts.iter().position(|insert| insert.plan.digest == plan.digest).unwrap_or_else(|| {
-            let (indexes, pieces, plain) = Default::default();
-            inserts.push(Self { plan: plan.clone(), compression, indexes, pieces, plain });
+            let (indexes, pieces, plain, taken) = Default::default();
+            inserts.push(Self { plan: plan.clone(), compression, indexes, pieces, plain, taken });
             inserts.len() - 1
         });
         &mut inserts[at]
@@ -95,29 +100,65 @@ impl Insert {
     /// Gives the rows that the server refused. All others are stored. `room` counts down the inserts that may be
     /// stored, if there is a limit to them.
     pub fn send(
-        mut self,
+        &mut self,
         server: &mut Server,
         table: &Table,
         token: &str,
         room: &mut Option<u64>,
     ) -> Result<Vec<Reject>> {
         self.seal()?;
-        let names: Vec<_> =
-            self.plan.bindings.iter().map(|binding| identifier(&binding.column.name)).collect();
-        let statement = format!("INSERT INTO {table} ({}) FORMAT Native", names.join(", "));
-        let mut sender = Sender { insert: &self, server, table, token, room, statement, rejects: Vec::new() };
+        let statement = format!("INSERT INTO {table} ({}) FORMAT Native", self.plan.column_list());
+        let (rejects, taken) = Default::default();
+        let mut sender = Sender { insert: self, server, table, token, room, statement, rejects, taken };
         if !self.pieces.is_empty() {
             sender.send(&self.pieces)?;
         }
-        Ok(sender.rejects)
+        let Sender { rejects, taken, .. } = sender;
+        self.taken = taken;
+        Ok(rejects)
+    }
+
+    /// After [`Self::send`]: whether the table is known to hold all the rows that it took.
+    pub fn restore(&self, server: &mut Server, table: &Table, search: &Search, token: &str) -> Result<bool> {
+        let mut is_whole = true;
+        for taken in &self.taken {
+            let (mut blocks, mut first) = (Vec::new(), taken.start);
+            for piece in self
+                .pieces
+                .iter()
+                .filter(|piece| piece.rows.start < taken.end && taken.start < piece.rows.end)
+            {
+                let plain = self.compression.unpack(&piece.packed)?;
+                let (start, end) = (piece.rows.start.max(taken.start), piece.rows.end.min(taken.end));
+                let step = piece.rows.len().div_ceil(plain.len().div_ceil(SEARCH_BYTES));
+                for rows in (start..end).step_by(step).map(|start| start..end.min(start + step)) {
+                    blocks.extend(self.slice(piece, &plain, &rows));
+                    if blocks.len() >= SEARCH_BYTES || rows.end == taken.end {
+                        let token = &format!("{token}-{}", self.indexes[first]);
+                        is_whole &= search.restore(
+                            server,
+                            table,
+                            &Sent { plan: &self.plan, blocks: &blocks, token },
+                        )?;
+                        (blocks, first) = (Vec::new(), rows.end);
+                    }
+                }
+            }
+        }
+        Ok(is_whole)
+    }
+
+    /// Blocks of these rows, which lie within the piece that unpacks to `plain`.
+    fn slice(&self, piece: &Piece, plain: &[u8], rows: &Range<usize>) -> Vec<u8> {
+        let types: Vec<_> = self.plan.bindings.iter().map(|binding| &binding.sent_as).collect();
+        cut(plain, &types, rows.start - piece.rows.start..rows.end - piece.rows.start)
     }
 
     fn halves(&self, piece: &Piece) -> Result<[Piece; 2]> {
         let plain = self.compression.unpack(&piece.packed)?;
-        let types: Vec<_> = self.plan.bindings.iter().map(|binding| &binding.sent_as).collect();
         let (Range { start, end }, middle) = (piece.rows.clone(), piece.rows.start + piece.rows.len() / 2);
         let part = |rows: Range<usize>| -> Result<Piece> {
-            let packed = self.compression.pack(&cut(&plain, &types, rows.start - start..rows.end - start))?;
+            let packed = self.compression.pack(&self.slice(piece, &plain, &rows))?;
             Ok(Piece { rows, packed })
         };
         Ok([part(start..middle)?, part(middle..end)?])
@@ -132,6 +173,7 @@ struct Sender<'a> {
     room: &'a mut Option<u64>,
     statement: String,
     rejects: Vec<Reject>,
+    taken: Vec<Range<usize>>,
 }
 
 impl Sender<'_> {
@@ -148,6 +190,7 @@ impl Sender<'_> {
             }
             let Err(failure) = self.post(&rows, &body) else {
                 *self.room = self.room.map(|room| room - 1);
+                self.taken.push(rows);
                 return Ok(());
             };
             // Each row is blamed only after a look at the table, but the halvings on the way need none.

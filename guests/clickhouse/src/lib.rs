@@ -9,22 +9,25 @@ mod options;
 mod plan;
 mod reply;
 mod restart;
+mod restore;
 mod server;
 mod sql;
 mod table;
 mod types;
 mod upsert;
 
-use std::collections::HashMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
 use cofferdam_sdk::host::{self, Level};
-use cofferdam_sdk::{Description, Error, Payload, Receipt, Reject, Result, Schema, Shape, Sink, SourceRange};
+use cofferdam_sdk::{
+    Description, Error, Payload, Receipt, Recent, Reject, Result, Schema, Shape, Sink, SourceRange,
+};
 
 use crate::insert::Insert;
 use crate::options::{Mode, Options, SchemaChanges};
 use crate::plan::{Plan, Rules};
+use crate::restore::Search;
 use crate::server::Server;
 use crate::table::{Table, TableColumn};
 use crate::upsert::{Held, Upsert};
@@ -46,7 +49,7 @@ pub struct ClickHouse {
     /// Whether this instance has seen them change, so that what `plan` said of them is out of date.
     have_changed: bool,
     /// For those columns.
-    plans: HashMap<Arc<Schema>, Rc<Plan>>,
+    plans: Recent<Arc<Schema>, Rc<Plan>>,
     upsert: Option<Upsert>,
     /// Under `delivery: exactly_once`, once the table has been checked: how many inserts one write may store.
     room: Option<u64>,
@@ -54,6 +57,7 @@ pub struct ClickHouse {
 
 pub struct Write {
     token: String,
+    ranges: Vec<SourceRange>,
     pushed: u32,
     /// One for each list of columns among the rows' schemas.
     inserts: Vec<Insert>,
@@ -79,6 +83,11 @@ impl ClickHouse {
             self.room = Some(once::check_table(&mut self.server, &self.table, &self.options)?);
         }
         Ok(())
+    }
+
+    /// Otherwise a write takes a new one once the server has restarted. An upsert that is stored twice shows once.
+    fn keeps_tokens(&self) -> bool {
+        self.options.exactly_once.0 && self.upsert.is_none()
     }
 
     fn rules(&mut self) -> Result<Rules> {
@@ -188,7 +197,7 @@ impl Sink for ClickHouse {
             table,
             columns: None,
             have_changed: false,
-            plans: HashMap::new(),
+            plans: Recent::default(),
             upsert,
             room: None,
         })
@@ -224,12 +233,12 @@ impl Sink for ClickHouse {
     /// two precisions, so waiting for it to refuse a block would not do.
     fn begin(&mut self, ranges: Vec<SourceRange>, mut token: String) -> Result<Write> {
         self.read_columns()?;
-        match restart::since_first_attempt(&mut self.server, &self.table, &token)? {
-            Some(_) if self.options.exactly_once.0 => restart::warn(&self.table, &ranges),
-            Some(started) => token = format!("{token}.{started}"),
-            None => {}
+        if !self.keeps_tokens()
+            && let Some(restart) = restart::since_first_attempt(&mut self.server, &self.table, &token)?
+        {
+            token = format!("{token}.{}", restart.at);
         }
-        Ok(Write { token, pushed: 0, inserts: Vec::new(), held: Vec::new(), rejects: Vec::new() })
+        Ok(Write { token, ranges, pushed: 0, inserts: Vec::new(), held: Vec::new(), rejects: Vec::new() })
     }
 
     fn push(&mut self, write: &mut Write, input: Payload) -> Result<()> {
@@ -247,13 +256,24 @@ impl Sink for ClickHouse {
     }
 
     fn finish(&mut self, write: Write) -> Result<Receipt> {
-        let Write { token, pushed, inserts, held, mut rejects } = write;
+        let Write { token, ranges, pushed, mut inserts, held, mut rejects } = write;
         rejects.extend(upsert::send(&held, &mut self.server, &self.table, self.options.compression, &token)?);
         let mut room = self.room;
-        for insert in inserts {
+        for insert in &mut inserts {
             rejects.extend(insert.send(&mut self.server, &self.table, &token, &mut room)?);
         }
         rejects.sort_by_key(|reject| reject.index);
+        if self.keeps_tokens()
+            && let Some(restart) = restart::since_first_attempt(&mut self.server, &self.table, &token)?
+        {
+            let (search, mut is_whole) = (Search::new(&mut self.server, &self.table, restart.age)?, true);
+            for insert in &inserts {
+                is_whole &= insert.restore(&mut self.server, &self.table, &search, &token)?;
+            }
+            if !is_whole {
+                restart::warn(&self.table, &ranges);
+            }
+        }
         Ok(Receipt { written: pushed - rejects.len() as u32, rejects })
     }
 }

@@ -6,6 +6,8 @@ use cofferdam_sdk::{Error, Result, Schema};
 
 use crate::ddl::{WINDOW, is_merge_tree, needs_window};
 use crate::options::{Mode, Options};
+use crate::reply::Cause;
+use crate::restore;
 use crate::server::{ONCE_SETTINGS, Server};
 use crate::table::Table;
 
@@ -114,6 +116,17 @@ pub fn check_table(server: &mut Server, table: &Table, options: &Options) -> Res
     }
     if needs_window(engine) && options.url.0.len() > 1 {
         return refuse("it is not replicated, and `url` lists several servers. Name one".into());
+    }
+    if needs_window(engine) && options.mode == Mode::Append {
+        match restore::try_rights(server, table) {
+            Err(failure) if failure.cause == Cause::Denied => {
+                return refuse(format!(
+                    "after the server's crash, rows must be looked for. Grant SELECT on it and on system.parts, and CREATE \
+                     TEMPORARY TABLE. {failure}"
+                ));
+            }
+            tried => tried.map_err(|failure| failure.into_error(&format!("cannot read {table}")))?,
+        }
     }
     if !changing.is_empty() {
         let warning = format!(

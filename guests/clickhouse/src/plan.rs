@@ -6,6 +6,7 @@ use cityhash_rs::cityhash_102_128;
 use cofferdam_sdk::{DataType, Field, Reject, Rows, Schema, changes};
 
 use crate::native::{self, Misfit, Writer};
+use crate::sql::identifier;
 use crate::table::{Filling, TableColumn};
 use crate::types::{ColumnType, Form};
 
@@ -101,6 +102,11 @@ fn homeless(schema: &Schema, sources: &HashMap<String, Source>) -> Vec<String> {
 }
 
 impl Plan {
+    /// As it stands in an INSERT.
+    pub fn column_list(&self) -> String {
+        Vec::from_iter(self.bindings.iter().map(|binding| identifier(&binding.column.name))).join(", ")
+    }
+
     pub fn new(schema: &Schema, columns: &[TableColumn], rules: Rules) -> Result<Self, Misfit> {
         let sources = sources(schema, columns);
         let homeless = homeless(schema, &sources);

@@ -14,10 +14,16 @@ fn token_time(token: &str) -> Option<i64> {
     i64::from_str_radix(token.get(..12)?, 16).ok().map(|millis| millis * 1000)
 }
 
-/// When the server started, if an earlier attempt at this write may have met its end.
-pub fn since_first_attempt(server: &mut Server, table: &Table, token: &str) -> Result<Option<i64>> {
-    let now = host::now();
-    let Some(age) = token_time(token).map(|began| (now - began) / MICROS).filter(|&age| age > 0) else {
+pub struct Restart {
+    /// In seconds since 1970.
+    pub at: i64,
+    /// Of the write, in seconds.
+    pub age: i64,
+}
+
+/// The server's last start, if an earlier attempt at this write may have met its end.
+pub fn since_first_attempt(server: &mut Server, table: &Table, token: &str) -> Result<Option<Restart>> {
+    let Some(began) = token_time(token).filter(|began| host::now() - began >= MICROS) else {
         return Ok(None);
     };
     let query = format!(
@@ -27,17 +33,20 @@ pub fn since_first_attempt(server: &mut Server, table: &Table, token: &str) -> R
     let rows = server
         .select(&query)
         .map_err(|failure| failure.into_error("cannot ask ClickHouse for its uptime"))?;
+    let now = host::now();
+    let age = (now - began) / MICROS;
     let uptime = rows.concat().first().and_then(|seconds| seconds.parse::<i64>().ok());
-    Ok(uptime.filter(|&uptime| uptime <= age).map(|uptime| now / MICROS - uptime))
+    Ok(uptime.filter(|&uptime| uptime <= age).map(|uptime| Restart { at: now / MICROS - uptime, age }))
 }
 
-/// Under `delivery: exactly_once` the token has to stay.
+/// For a write whose rows were not all found, and could not be restored.
 pub fn warn(table: &Table, ranges: &[SourceRange]) {
     let name = |SourceRange { source, partition, start, end }: &SourceRange| {
         format!("{source}/{partition} from {start} to before {end}")
     };
     let warning = format!(
-        "ClickHouse restarted during a write to {table}. If it crashed, it may have dropped these records; check them: {}",
+        "ClickHouse restarted during a write to {table}, and a search cannot show that all its rows are there. If it crashed, it may have \
+         dropped these records; check them: {}",
         Vec::from_iter(ranges.iter().map(name)).join(", ")
     );
     host::log(Level::Warn, &warning);

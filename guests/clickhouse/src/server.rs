@@ -98,6 +98,14 @@ struct Endpoint {
 
 type Answer<T> = Result<T, Failure>;
 
+fn room_for(query: &str) -> (String, String) {
+    ("max_query_size".into(), (query.len() + 1024).to_string())
+}
+
+fn is_empty(reply: &[u8]) -> Option<()> {
+    reply.trim_ascii().is_empty().then_some(())
+}
+
 impl Server {
     pub fn new(options: &Options) -> Self {
         let settings: Vec<_> =
@@ -132,6 +140,21 @@ impl Server {
         self.on_any(|endpoint| endpoint.select(query, &[]))
     }
 
+    /// As [`Self::select`], for a query that holds rows.
+    pub fn select_long(&mut self, query: &str) -> Answer<Vec<Vec<String>>> {
+        self.on_any(|endpoint| endpoint.select(query, &[&endpoint.settings[..], &[room_for(query)]].concat()))
+    }
+
+    /// For an `INSERT ... SELECT` that holds its rows.
+    pub fn insert_selected(&mut self, statement: &str, token: &str) -> Answer<()> {
+        let settings = [&INSERT_SETTINGS[..], self.once_settings, &[(TOKEN, token)]].concat();
+        self.on_any(|endpoint| {
+            let mut parameters = endpoint.settings_with(&settings)?;
+            parameters.push(room_for(statement));
+            endpoint.post(&parameters, Vec::new(), statement.into(), is_empty)
+        })
+    }
+
     /// For a query that names its format. `read` gives `None` for a reply that is not in it.
     pub fn fetch<T>(&mut self, query: &str, read: impl Fn(&[u8]) -> Option<T>) -> Answer<T> {
         self.on_any(|endpoint| endpoint.post(&[], Vec::new(), query.into(), &read))
@@ -164,7 +187,7 @@ impl Server {
                 head = compression.pack(format!("{statement}\n").as_bytes())?;
             }
             let body = [&[head.as_slice()], body].concat().concat();
-            endpoint.post(&parameters, headers, body, |body| body.trim_ascii().is_empty().then_some(()))
+            endpoint.post(&parameters, headers, body, is_empty)
         })
     }
 

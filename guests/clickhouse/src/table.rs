@@ -99,6 +99,11 @@ impl Table {
         format!("system.columns WHERE {} AND table = {}", self.in_database(), literal(&self.name))
     }
 
+    /// The same, for the entries of its parts.
+    pub fn in_system_parts(&self) -> String {
+        format!("system.parts WHERE {} AND table = {}", self.in_database(), literal(&self.name))
+    }
+
     fn in_database(&self) -> String {
         format!("database = {}", self.database.as_deref().map_or("currentDatabase()".into(), literal))
     }

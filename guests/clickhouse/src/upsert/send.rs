@@ -184,7 +184,7 @@ impl Sender<'_> {
     }
 
     fn flush(&mut self) -> Result<()> {
-        for insert in std::mem::take(&mut self.inserts) {
+        for mut insert in std::mem::take(&mut self.inserts) {
             // A repeated write finds another table, and so may send other rows, which must not pass for these.
             let token = format!("{}-{:016x}", self.token, insert.fingerprint());
             self.rejects.extend(insert.send(self.server, self.table, &token, &mut None)?);
