@@ -75,12 +75,9 @@ impl Log {
     /// A sink without a position begins at the group's, and a group without one where `start` says.
     fn entry(&self, standing: &Standing, sink: Option<&str>, stored: Option<&Position>) -> Entry {
         let Standing { oldest, end, .. } = *standing;
-        let is_of_another_topic = |position: &Position| {
-            position.identity.as_ref().zip(standing.identity.as_ref()).is_some_and(|(then, now)| then != now)
-        };
         let (begins, note) = match stored.or(standing.stored.as_ref()) {
             None => (if self.starts_at_latest { end } else { oldest }, None),
-            Some(position) if is_of_another_topic(position) => {
+            Some(position) if !position.is_akin(&standing.identity) => {
                 (oldest, Some("the topic was created again".to_owned()))
             }
             Some(&Position { offset, .. }) if offset < oldest => {

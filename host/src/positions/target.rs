@@ -1,7 +1,10 @@
-//! Where `positions set` moves to.
+//! Where `positions set` moves to, and where a replay begins and ends.
 
+use std::ops::Range;
 use std::str::FromStr;
 use std::time::{Duration, SystemTime};
+
+use crate::transport::replay::Window;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Target {
@@ -26,6 +29,36 @@ impl FromStr for Target {
              (2026-03-01T09:30:00Z or 2026-03-01T09:30:00+01:00), or an age (\"2h ago\")",
         )
     }
+}
+
+impl Window {
+    /// Of all topics. `to` is the first to be left out. `None` if nothing can lie in it.
+    pub fn between(from: Option<Target>, to: Option<Target>) -> Option<Self> {
+        let (mut offsets, mut times) = (0..u64::MAX, None);
+        match from {
+            Some(Target::Offset(offset)) => offsets.start = offset,
+            Some(Target::Time(time)) => times.get_or_insert(i64::MIN..i64::MAX).start = millis(time),
+            Some(Target::Latest) => offsets.start = u64::MAX,
+            Some(Target::Earliest) | None => {}
+        }
+        match to {
+            Some(Target::Offset(offset)) => offsets.end = offset,
+            Some(Target::Time(time)) => times.get_or_insert(i64::MIN..i64::MAX).end = millis(time),
+            Some(Target::Earliest) => offsets.end = 0,
+            Some(Target::Latest) | None => {}
+        }
+        let is_empty = offsets.is_empty() || times.as_ref().is_some_and(Range::is_empty);
+        (!is_empty).then_some(Self { topics: Vec::new(), partitions: Vec::new(), offsets, times })
+    }
+}
+
+fn millis(time: SystemTime) -> i64 {
+    time.duration_since(SystemTime::UNIX_EPOCH)
+        .unwrap_or_default()
+        .as_nanos()
+        .div_ceil(1_000_000)
+        .try_into()
+        .unwrap_or(i64::MAX)
 }
 
 /// A time of day needs its zone: a guess that is an hour out would skip or repeat an hour's records.

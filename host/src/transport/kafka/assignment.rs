@@ -114,12 +114,7 @@ impl KafkaSource {
     /// The offset to resume at, provided that the log still has the records from there on.
     fn check_against(&self, log: &Log, position: &Position) -> Result<u64> {
         let (offset, Log { oldest, end, .. }) = (position.offset, log);
-        let gap = if position
-            .identity
-            .as_ref()
-            .zip(log.id.as_ref())
-            .is_some_and(|(stored, live)| stored != live)
-        {
+        let gap = if !position.is_akin(&log.id) {
             format!("the topic was deleted and created again; the old one was read up to offset {offset}")
         } else if offset < *oldest {
             format!("offsets {offset} to {} were deleted before they were read", oldest - 1)
