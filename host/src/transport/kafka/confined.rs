@@ -10,7 +10,8 @@ use rdkafka::config::FromClientConfigAndContext;
 use rdkafka::error::KafkaError;
 use rdkafka::{ClientConfig, ClientContext};
 
-use super::client::{Complaints, creation_failed};
+use super::client::creation_failed;
+use super::complaints::Complaints;
 use crate::spec::Cluster;
 use crate::tenancy::{self, Reservation};
 use crate::{Error, Result};

@@ -9,7 +9,7 @@ use rdkafka::error::{KafkaError, KafkaResult};
 use rdkafka::types::RDKafkaRespErr;
 use rdkafka::{ClientContext, TopicPartitionList};
 
-use super::client::Complaints;
+use super::complaints::Complaints;
 use super::confined::Context;
 
 pub enum Rebalance {

@@ -3,6 +3,7 @@
 mod assignment;
 mod backlog;
 mod client;
+mod complaints;
 mod confined;
 mod events;
 mod gather;

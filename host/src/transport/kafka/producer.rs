@@ -15,7 +15,7 @@ use rdkafka::producer::{BaseProducer, BaseRecord, Producer as _, ProducerContext
 use rdkafka::{ClientConfig, ClientContext};
 use tokio::sync::oneshot;
 
-use super::client::Complaints;
+use super::complaints::Complaints;
 use super::confined::{self, Context};
 use super::polled::Polled;
 use crate::spec::KafkaSinkSpec;

@@ -14,7 +14,7 @@ use tokio::runtime::Handle;
 use super::KafkaSource;
 use super::assignment::CommitNote;
 use super::backlog::Backlog;
-use super::client::Complaints;
+use super::complaints::Complaints;
 use super::events::{Events, Rebalance, decline, list};
 use super::gather::Gatherer;
 use super::survey::Survey;

@@ -10,7 +10,8 @@ use rdkafka::error::{KafkaError, RDKafkaErrorCode as Code};
 use rdkafka::{Message, Offset, TopicPartitionList};
 
 use crate::spec::Cluster;
-use crate::transport::kafka::client::{self, Complaints, TIMEOUT};
+use crate::transport::kafka::client::{self, TIMEOUT};
+use crate::transport::kafka::complaints::Complaints;
 use crate::transport::kafka::confined;
 use crate::transport::kafka::events::Events;
 use crate::{Error, Result};
