@@ -2,6 +2,7 @@
 
 mod batching;
 mod build;
+mod claim;
 mod dead_letters;
 mod decoders;
 mod destination;
@@ -28,8 +29,9 @@ mod tombstones;
 use std::path::PathBuf;
 use std::sync::Arc;
 
+pub(crate) use claim::lock;
 pub use fit::StageType;
-pub(crate) use open::{lock, own_log};
+pub(crate) use open::own_log;
 pub(crate) use origin::{Origin, Replay};
 pub(crate) use rehearse::{Input, Rehearsed};
 pub use run::Control;
@@ -123,7 +125,7 @@ impl Pipeline {
         let (types, opened) = if let Some(origin) = &options.origin {
             (stages.fit(access).await?, Opened::without_state(origin.open(&whole, &stages).await?))
         } else {
-            let claim = open::claim(&spec, options).await?;
+            let claim = claim::claim(&spec, options).await?;
             if options.preview.is_none() && options.from_start.is_none() {
                 switch::check_no_block_is_stranded(&spec, &stages).await?;
             }

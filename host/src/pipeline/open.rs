@@ -1,11 +1,12 @@
-//! Decides what a run will read: the lock, the stored positions, and `--from-start`.
+//! Decides what a run will read: its source, the stored positions, and `--from-start`.
 
-use std::fs::{self, File, TryLockError};
+use std::fs::File;
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::build::Stages;
-use super::feedback::{check_inputs_are_kept, check_outputs_are_not_read};
+use super::claim::{Claim, check_numbered_files, keeps_nothing};
+use super::feedback::check_outputs_are_not_read;
 use super::switch::inherit_positions;
 use super::{EarlierOutput, RunOptions};
 use crate::flow::{Reading, Source};
@@ -13,7 +14,7 @@ use crate::lake::raw::Archive;
 use crate::lake::{CommitLog, Positions, SinkLogs, escape, state_store};
 use crate::retry::Retry;
 use crate::sandbox::{GuestSource, Role};
-use crate::spec::{FileSpec, GuestSourceSpec, OnError, PipelineSpec, SinkKind, SinkSpec, SourceSpec};
+use crate::spec::{FileSpec, GuestSourceSpec, OnError, PipelineSpec, SinkSpec, SourceSpec};
 use crate::transport::file::{FileSource, Framing, Listed, Lister, Vetting};
 use crate::transport::iggy::IggySource;
 use crate::transport::kafka::KafkaSource;
@@ -34,90 +35,6 @@ pub struct Opened {
 impl Opened {
     pub fn without_state(source: Arc<dyn Source>) -> Self {
         Self { source, can_rejoin: false, raw_lane: None, _lock: None }
-    }
-}
-
-/// What can be settled before any sink is contacted.
-pub struct Claim {
-    files: Vec<Listed>,
-    lock: Option<File>,
-}
-
-fn keeps_nothing(sink: &SinkSpec) -> bool {
-    matches!(sink.kind, SinkKind::Stdout { .. } | SinkKind::Discard)
-}
-
-/// Each run of the sink `files` replaces the last, so it must see all of its input.
-fn check_numbered_files(spec: &PipelineSpec) -> Result<()> {
-    let forgets = matches!(&spec.source, SourceSpec::File(file) if !file.remember);
-    match spec.sinks.iter().find(|sink| matches!(sink.kind, SinkKind::Files { .. })) {
-        Some(sink) if !forgets => {
-            let message = "`files` replaces its files in each run, so it needs a file source with `remember: false`; \
-                           to add to earlier output, use `object_store`";
-            Err(sink.place.error(message).into())
-        }
-        _ => Ok(()),
-    }
-}
-
-pub async fn claim(spec: &PipelineSpec, options: &RunOptions) -> Result<Claim> {
-    check_numbered_files(spec)?;
-    let keeps_output = |sink: &&SinkSpec| {
-        matches!(sink.kind, SinkKind::Kafka { .. } | SinkKind::Iggy { .. } | SinkKind::Guest(_))
-    };
-    if let (Some(EarlierOutput::Replace), Some(sink)) =
-        (options.from_start, spec.sinks.iter().find(keeps_output))
-    {
-        let name = &sink.name;
-        return Err(Error::Refused(format!(
-            "`--overwrite` cannot take back what the sink `{name}` has written; use `--append`"
-        )));
-    }
-    let overwrites = options.from_start == Some(EarlierOutput::Replace);
-    if let Some(lane) = spec.raw_lane().filter(|_| overwrites) {
-        let name = &lane.name;
-        return Err(Error::Refused(format!(
-            "`--overwrite` would delete the raw lane `{name}`, which may be the only copy; use `--append`"
-        )));
-    }
-    let SourceSpec::File(source) = &spec.source else {
-        // No group shares a component's work out among instances.
-        let is_alone = matches!(spec.source, SourceSpec::Guest(_)) && options.preview.is_none();
-        return Ok(Claim { files: Vec::new(), lock: is_alone.then(|| lock(spec)).transpose()? });
-    };
-    if overwrites && source.watch.is_some() && !options.until_end {
-        return Err(Error::Refused(
-            "`--overwrite` replaces files at the end, which `watch` never reaches; add `--until-end`".into(),
-        ));
-    }
-    if overwrites && source.drops.moves_files() {
-        return Err(Error::Refused(
-            "`--overwrite` would delete the rows of files that were moved aside, and are not read again; bring those \
-             back, and leave out `move_finished` and `move_failed` for this run"
-                .into(),
-        ));
-    }
-    check_outputs_are_not_read(spec, source)?;
-    let files = Lister::new(source, &spec.retry).list().await?;
-    check_inputs_are_kept(spec, &files)?;
-    let stores = spec.sinks.iter().chain(&spec.dead_letters).any(SinkSpec::stores_positions)
-        || (source.remember && !spec.sinks.iter().all(keeps_nothing));
-    Ok(Claim { files, lock: stores.then(|| lock(spec)).transpose()? })
-}
-
-/// The system lets go of it however the process ends.
-pub fn lock(spec: &PipelineSpec) -> Result<File> {
-    let folder = spec.lock_folder();
-    fs::create_dir_all(&folder).map_err(Error::io("create the `state_dir`", &folder))?;
-    let path = folder.join(format!("{}.lock", escape(&[&spec.name])));
-    let file = File::create(&path).map_err(Error::io("create", &path))?;
-    match file.try_lock() {
-        Ok(()) => Ok(file),
-        Err(TryLockError::Error(error)) => Err(Error::io("lock", &path)(error)),
-        Err(TryLockError::WouldBlock) => Err(Error::Refused(format!(
-            "the pipeline `{}` is already running; wait for that run, or stop it",
-            spec.name
-        ))),
     }
 }
 

@@ -8,6 +8,7 @@ use std::time::Duration;
 use cofferdam_data::Batch;
 
 use super::build::Stages;
+use super::claim::claim;
 use super::open::{self, Opened};
 use super::{Control, Pipeline, RunOptions};
 use crate::capability::Access;
@@ -66,7 +67,7 @@ impl Pipeline {
                 sinks: spec.sinks.len(),
             })),
             (Input::File(_), SourceSpec::File(_)) => {
-                open::open(&spec, &options, &stages, open::claim(&spec, &options).await?).await?
+                open::open(&spec, &options, &stages, claim(&spec, &options).await?).await?
             }
             (Input::File(_), _) => return Err(Error::Internal("a file cannot stand in for a log".into())),
         };
