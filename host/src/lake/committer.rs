@@ -5,36 +5,11 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use cofferdam_data::{Shape, Statistics};
-use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 
 use super::record::{Move, Record};
 use super::{Positions, ReplayableSink, Router, Service, Slot, Store};
 use crate::Result;
 use crate::capability::Access;
-
-const ESCAPED: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_');
-
-/// A file name that stands for these names alone, and that readers do not take for a hidden file's.
-pub fn escape(names: &[&str]) -> String {
-    let names: Vec<String> =
-        names.iter().map(|name| utf8_percent_encode(name, ESCAPED).to_string()).collect();
-    let joined = names.join(".");
-    joined.strip_prefix('_').map(|rest| format!("%5F{rest}")).unwrap_or(joined)
-}
-
-/// Whether a reader's glob for data files would match a folder of this name.
-pub fn looks_like_data(name: &str) -> bool {
-    const ENDINGS: [&str; 9] =
-        ["avro", "csv", "fixed_width", "flatbuffers", "jsonl", "parquet", "protobuf", "raw", "txt"];
-    name.rsplit_once('.').is_some_and(|(_, ending)| ENDINGS.contains(&ending))
-}
-
-pub const OWN_FOLDERS: &str = "_cofferdam";
-
-/// Where an owner keeps all that is no data file.
-pub fn own_folder(owner: &str) -> String {
-    format!("{OWN_FOLDERS}/{owner}{}", if looks_like_data(owner) { ".sink" } else { "" })
-}
 
 /// A finished file that waits for its commit.
 #[derive(Debug, Clone)]

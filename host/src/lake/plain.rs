@@ -7,7 +7,8 @@ use std::time::{Duration, SystemTime};
 use async_trait::async_trait;
 use parking_lot::Mutex;
 
-use super::committer::{Committer, DataFile, Proposal, Verdict, own_folder};
+use super::committer::{Committer, DataFile, Proposal, Verdict};
+use super::names::own_folder;
 use super::record::{self, Move, Record};
 use super::{ReplayableSink, Store, StoredFile, Wanted};
 use crate::{Error, Result};

@@ -6,7 +6,7 @@ use async_trait::async_trait;
 use cofferdam_data::{Batch, Reject, Shape};
 use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_encode};
 
-use super::committer::looks_like_data;
+use super::names::looks_like_data;
 use crate::Result;
 use crate::flow::Provenance;
 

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use tokio::sync::Mutex;
 
-use super::committer::{Committer, escape};
+use super::committer::Committer;
 use super::iceberg::IcebergCommitter;
+use super::names::escape;
 use super::plain::PlainFiles;
 use super::{CommitLog, Service, Store, Transactions, state_store, store_at};
 use crate::Result;

@@ -14,7 +14,8 @@ use tokio::sync::{Mutex, watch};
 
 use crate::flow::{End, Position};
 use crate::lake::Store;
-use crate::lake::committer::{Committer, DataFile, Proposal, Verdict, own_folder};
+use crate::lake::committer::{Committer, DataFile, Proposal, Verdict};
+use crate::lake::names::own_folder;
 use crate::lake::plain::PlainFiles;
 use crate::lake::raw::Segment;
 use crate::lake::record::{self, FinishedList, Record};

@@ -16,11 +16,11 @@ type Mapped<T> = Result<T, String>;
 /// A table's current schema, with its field ids.
 pub fn row_schema(metadata: &TableMetadata) -> Mapped<RowSchema> {
     let fields =
-        metadata.current_schema().as_struct().fields().iter().map(|field| row_field(field, Some(metadata)));
+        metadata.current_schema().as_struct().fields().iter().map(|field| row_field(field, metadata));
     fields.collect::<Mapped<_>>().map(RowSchema::new)
 }
 
-pub fn row_field(stored: &NestedField, table: Option<&TableMetadata>) -> Mapped<Field> {
+fn row_field(stored: &NestedField, table: &TableMetadata) -> Mapped<Field> {
     let (data_type, children) = match &*stored.field_type {
         Type::Primitive(primitive) => (row_type(primitive), Vec::new()),
         Type::Struct(fields) => (DataType::Struct, fields.fields().iter().collect()),
@@ -35,7 +35,6 @@ pub fn row_field(stored: &NestedField, table: Option<&TableMetadata>) -> Mapped<
         children,
         ..Field::new(&stored.name, data_type)
     };
-    let Some(table) = table else { return Ok(field) };
     let mut schemas: Vec<_> = table.schemas_iter().collect();
     schemas.sort_by_key(|schema| schema.schema_id());
     for former in schemas

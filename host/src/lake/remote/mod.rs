@@ -20,7 +20,7 @@ pub use self::client::Vendor;
 use self::multipart::MultipartUpload;
 use super::store::{Store, Upload};
 use crate::capability::input::InputFile;
-use crate::lake::committer::own_folder;
+use crate::lake::names::own_folder;
 use crate::retry::Retry;
 use crate::spec::Remote;
 use crate::tenancy::{spend_disk, temporary_file};
