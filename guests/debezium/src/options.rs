@@ -13,29 +13,34 @@ use crate::types;
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Options {
-    /// The types of columns, where the events do not say or another is wanted: `born: date`, or
-    /// `born: io.debezium.time.Date`.
+    /// `COLUMN: TYPE`, for events without types, or to get another type. A type is named as in a decoder's
+    /// `columns`, or as Debezium names it: `born: date`, or `born: io.debezium.time.Date`.
     #[serde(default)]
     types: BTreeMap<String, String>,
-    /// How a string spells a decimal of `types`, as the connector's `decimal.handling.mode` has it.
+    /// How a string spells a decimal of `types`: `precise` in base64, or `string` in digits. By default it is
+    /// base64, and a string that could be either, such as `"1234"`, is rejected.
     decimal_handling: Option<DecimalHandling>,
-    /// The type for decimals whose scale differs from value to value. Default: `decimal(38,18)`.
+    /// The type for `VariableScaleDecimal`: a decimal, or `text`. The default is `decimal(38,18)`.
     variable_decimal: Option<String>,
-    /// What becomes of an infinite date or timestamp.
+    /// What becomes of an infinite date or timestamp: `reject` (the default) or `as_null`.
     #[serde(default)]
     infinity: Infinity,
-    /// The connector's `unavailable.value.placeholder`, if it has its own.
+    /// The Debezium connector's `unavailable.value.placeholder`, as text or `hex:...`. The default is
+    /// `__debezium_unavailable_value`.
     placeholder: Option<String>,
-    /// The event's field that becomes `_version`, such as `source.lsn`. Default: the message's offset + 1.
+    /// The field of the event that becomes `_version`, such as `source.lsn`. The default is the message's
+    /// offset + 1.
     version: Option<String>,
-    /// More columns, each from a field of the event: `changed_at: source.ts_ms`.
+    /// `COLUMN: FIELD`, for more columns from the event, such as `changed_at: source.ts_ms`. Each is null
+    /// where the event lacks its field.
     #[serde(default)]
     extra_columns: BTreeMap<String, String>,
-    /// The column that `key_decode` adds. Default: `key`.
+    /// The `column` of `key_decode`. The default is `key`.
     key_column: Option<String>,
-    /// What becomes of a truncate event. Default: `reject`.
+    /// What becomes of a truncate event, since no row can empty a table: `reject` (the default) or `skip`.
     truncates: Option<Policy>,
-    /// What becomes of heartbeats, logical messages, schema changes and transaction marks. Default: `skip`.
+    /// What becomes of heartbeats, logical messages, schema changes and transaction marks: `skip` (the
+    /// default), which counts them as filtered, or `reject`.
     other_events: Option<Policy>,
 }
 

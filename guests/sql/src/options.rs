@@ -29,16 +29,16 @@ impl JsonSchema for Options {
             "properties": {
                 "query": {
                     "type": "string",
-                    "description": "A SELECT from the table `input`. It may stand without this key."
+                    "description": "A `SELECT` from the table `input`. A string alone, without this key, means the same."
                 },
                 "filter": {
                     "type": "string",
-                    "description": "A condition. Gives a row of no columns for each row in which it is true."
+                    "description": "Instead of `query`: a condition. Gives a row of no columns for each row in which it is true."
                 },
                 "expressions": {
                     "type": "array",
                     "items": { "type": "string" },
-                    "description": "Gives a column for each, and one row for each row."
+                    "description": "Instead of `query`: a list of expressions, each perhaps with `AS name`, and each giving a column. One that is exactly a column's name is that column."
                 }
             }
         })

@@ -29,17 +29,20 @@ const DEFAULT_MAX_EXPANSION: u32 = 256;
 #[derive(serde::Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Options {
-    /// The schema, as a .fbs or a .bfbs file.
+    /// A `.fbs` or `.bfbs` file, told apart by content.
     schema: OptionFile,
-    /// The table that each buffer starts with. The default is the schema's root_type.
+    /// The table that a buffer starts with, by its full name or an end of it that only one has. The default
+    /// is the schema's `root_type`.
     root: Option<String>,
-    /// The folders that hold the files which a .fbs schema includes.
+    /// Folders for `include`. A file is sought beside the one that includes it, then in each folder. Only
+    /// listed folders can be read, so list the schema's own too.
     import_paths: Option<Vec<OptionFolder<Fbs>>>,
-    /// Whether each buffer starts with its size. By default its first bytes tell.
+    /// Whether a buffer starts with its size. By default its first eight bytes tell.
     size_prefixed: Option<bool>,
-    /// Whether a buffer must have the schema's file_identifier. The default is true.
+    /// Whether a buffer of the `root_type` must have the schema's `file_identifier`. The default is `true`.
     check_identifier: Option<bool>,
-    /// What to do about values that the schema lacks or has deprecated. The default is `warn`.
+    /// What becomes of a field or a union member that the schema lacks, or of a deprecated field: `warn` (the
+    /// default) and `ignore` leave it out, and `reject` rejects its record.
     unknown_fields: Option<UnknownFields>,
     /// How many times its buffer's size a row may take. The default is 256.
     max_expansion: Option<NonZeroU32>,

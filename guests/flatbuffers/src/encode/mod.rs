@@ -29,13 +29,15 @@ const EXAMPLE: &str = r#"{
 #[derive(serde::Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Options {
-    /// The schema, as a .fbs or a .bfbs file. Columns are matched to its fields by name.
+    /// A `.fbs` or `.bfbs` file, told apart by content. Columns are matched to its fields by name.
     schema: OptionFile,
-    /// The table that each buffer starts with. The default is the schema's root_type.
+    /// The table that a buffer starts with, by its full name or an end of it that only one has. The default
+    /// is the schema's `root_type`.
     root: Option<String>,
-    /// The folders that hold the files which a .fbs schema includes.
+    /// Folders for `include`. A file is sought beside the one that includes it, then in each folder. Only
+    /// listed folders can be read, so list the schema's own too.
     import_paths: Option<Vec<OptionFolder<Fbs>>>,
-    /// Whether each message starts with its size. The default is false; in a file, each buffer does.
+    /// Whether each message starts with its size. The default is `false`. In a file, every buffer does.
     size_prefixed: Option<bool>,
 }
 

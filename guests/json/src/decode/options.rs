@@ -13,31 +13,36 @@ use crate::split::Layout;
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Options {
-    /// The columns and their types. Beside a schema, they replace or add to its columns. Without either, the
-    /// columns are inferred.
+    /// `NAME: TYPE`, or `NAME: { type: TYPE, pattern: PATTERN }` for a date or time in a `strftime` form.
+    /// Beside a schema, each replaces or adds a column. Without this or a schema, the columns are inferred.
     pub columns: Option<Columns>,
-    /// A JSON Schema of the records.
+    /// A file with the records' JSON Schema, which gives the columns. Records are not validated against it.
     pub schema: Option<OptionFile>,
-    /// The schema registry that knows the ids of Confluent-framed messages.
+    /// The schema registry, for messages with Confluent framing: a zero byte and a schema id.
     pub registry: Option<Registry>,
-    /// The JSON Schema for each id of Confluent-framed messages, where there is no registry.
+    /// `{ ID: FILE }`: the JSON Schema for each id, for messages with Confluent framing and no `registry`.
     pub schemas: Option<BTreeMap<String, OptionFile>>,
-    /// Folders with the files that `$ref` names in `schema` or `schemas`.
+    /// Folders with the `.json` files that `$ref` names in `schema` or `schemas`.
     #[serde(default)]
     pub import_paths: Vec<OptionFolder<SchemaFile>>,
-    /// What stands before each message. The default is `confluent` with `registry` or `schemas`, else `bare`.
+    /// `bare` or `confluent`. The default is `confluent` with `registry` or `schemas`, else `bare`. Needed
+    /// only to pass over the id of framed messages that are read without either.
     pub framing: Option<Framing>,
-    /// How a file holds its records. The default is to tell from its start.
+    /// How a file holds its records: `lines` (JSON Lines), `documents` (values one after another) or `array`
+    /// (its elements). By default the file's start tells.
     pub records: Option<Layout>,
-    /// Read each record, even an object, as the value of the only column.
+    /// With one column in `columns`: each record, even an object, is that column's value.
     #[serde(default)]
     pub single_value: bool,
-    /// What becomes of a field that is not declared. The default is `warn`.
+    /// What becomes of a field that is not declared: `warn` (the default) and `ignore` leave it out, `reject`
+    /// rejects its record, and `keep` puts it in the json column `_unknown`.
     pub unknown_fields: Option<UnknownFields>,
-    /// What becomes of a repeated key in a map or a json column. The default is `reject`.
+    /// What becomes of a record in which a key repeats inside a map or a json column: `reject` (the default)
+    /// or `keep`.
     #[serde(default)]
     pub duplicate_keys: DuplicateKeys,
-    /// Without columns or a schema: read Kafka Connect's `{schema, payload}` as its payload. The default is `true`.
+    /// Without `columns` or a schema: whether Kafka Connect's envelope of `schema` and `payload` is read as
+    /// its payload. The default is `true`; with `false`, it is a record like any other.
     pub connect_envelope: Option<bool>,
 }
 

@@ -11,13 +11,16 @@ use crate::REGISTRY_FORMAT;
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Options {
-    /// The schema registry that gives the rows' JSON Schema its id. Messages then have Confluent framing.
+    /// The schema registry for the rows' JSON Schema. Messages then have Confluent framing, and the kind
+    /// `raw`.
     registry: Option<Registry>,
-    /// The subject that the schema is registered under.
+    /// The subject to register the schema under.
     subject: Option<String>,
-    /// How the subject is named. The default is `topic`.
+    /// Instead of `subject`, how it is named: `topic` (the default; `TOPIC-value` or `TOPIC-key`), `record`
+    /// (the schema's title) or `topic_record`.
     subject_strategy: Option<SubjectStrategy>,
-    /// Whether a schema that the registry lacks is registered. The default is true.
+    /// Whether a schema that the subject lacks is registered. The default is `true`; with `false`, it must
+    /// already be there.
     auto_register: Option<bool>,
 }
 

@@ -12,28 +12,37 @@ use crate::schema::{Field, ImportPaths, Label, Message, WellKnown};
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Options {
-    /// The `.proto` file or descriptor set of messages without framing.
+    /// For bare messages and files: a `.proto` file, or a descriptor set from `protoc --include_imports -o`.
     pub schema: Option<OptionFile>,
-    /// The type of those messages, unless the schema has only one.
+    /// With `schema`: the type's full name, or an end of it that only one has. Not needed if the file has one
+    /// top-level message.
     pub message: Option<String>,
-    /// The folders in which the paths of imports start.
+    /// The folders in which the paths of imports start. The schema's own folder is not searched unless it is
+    /// listed.
     #[serde(default)]
     pub import_paths: ImportPaths,
-    /// The schema registry that knows the ids of Confluent-framed messages.
+    /// The schema registry, for messages with Confluent framing: a zero byte, a schema id and message
+    /// indexes.
     pub registry: Option<Registry>,
-    /// The schema for each id of Confluent-framed messages, where there is no registry.
+    /// `{ ID: FILE }`: the schema for each id, for messages with Confluent framing and no `registry`.
     pub schemas: Option<BTreeMap<String, OptionFile>>,
-    /// Whether the producer's message indexes count map fields as nested messages. Needed only where it matters.
+    /// Whether the producer's message indexes count the hidden nested message of each `map` field. Python's
+    /// client does, and Java's may not. By default a message is rejected if its schema is source text and the
+    /// two ways of counting lead to different types.
     pub count_map_entries: Option<bool>,
-    /// How messages lie in a file. The default is `delimited`, each behind its length as a varint.
+    /// How messages lie in a file: `delimited` (the default; each behind its length as a varint) or `single`
+    /// (the file is one message).
     pub file_framing: Option<FileFraming>,
-    /// What becomes of fields that the schema lacks. The default is `warn`.
+    /// What becomes of a field that the schema lacks: `warn` (the default) and `ignore` leave it out,
+    /// `reject` rejects its message, and `keep` puts it in the bytes column `_unknown_fields`.
     unknown_fields: Option<UnknownFields>,
-    /// The unit of timestamp columns. The default is `ns`, which holds the years 1678 to 2261.
+    /// The unit of `Timestamp` columns: `ns` (the default; the years 1678 to 2261), `us`, `ms` or `s`.
     timestamp_unit: Option<Unit>,
-    /// Whether messages such as `Timestamp` become one value, and not a struct. The default is true.
+    /// Whether `Timestamp` and its like become one value. The default is `true`; with `false`, they are
+    /// structs of their fields.
     well_known_types: Option<bool>,
-    /// Whether an absent proto2 field has its declared default, and is not null. The default is true.
+    /// Whether an absent proto2 field has its declared `default`. The default is `true`; with `false`, it is
+    /// null.
     fill_defaults: Option<bool>,
 }
 

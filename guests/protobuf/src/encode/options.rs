@@ -10,24 +10,31 @@ use crate::schema::ImportPaths;
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Options {
-    /// The `.proto` file or descriptor set to write with.
+    /// A `.proto` file, or a descriptor set from `protoc --include_imports -o`. A file needs it; messages
+    /// need it or `registry`.
     pub schema: Option<OptionFile>,
-    /// The type to write, unless the schema has only one or the rows were read as one of its types.
+    /// The type's full name, or an end of it that only one has. The default is the type that the rows were
+    /// read as, if the schema declares it, else the only top-level message.
     pub message: Option<String>,
-    /// The folders in which the paths of imports start.
+    /// The folders in which the paths of imports start. The schema's own folder is not searched unless it is
+    /// listed.
     #[serde(default)]
     pub import_paths: ImportPaths,
-    /// What becomes of a null in a field that cannot tell it from zero or empty. The default is `reject`.
+    /// What becomes of a null in a plain proto3 or `repeated` field, which would read back as zero or empty:
+    /// `reject` (the default) or `omit`.
     pub nulls: Option<Nulls>,
-    /// The schema registry that gives the schema its id. Without `schema` or `use`, one is derived from the rows.
+    /// The schema registry. Messages then have Confluent framing. Without `schema` or `use`, a proto3 schema
+    /// is derived from the rows.
     pub registry: Option<Registry>,
-    /// The subject that the schema is registered under.
+    /// The subject to register the schema under.
     pub subject: Option<String>,
-    /// How the subject is named. The default is `topic`.
+    /// Instead of `subject`, how it is named: `topic` (the default; `TOPIC-value` or `TOPIC-key`), `record`
+    /// (the message's full name) or `topic_record`.
     pub subject_strategy: Option<SubjectStrategy>,
-    /// Whether a schema that the registry lacks is registered. The default is true.
+    /// Whether a schema that the subject lacks is registered. The default is `true`; with `false`, it must
+    /// already be there.
     pub auto_register: Option<bool>,
-    /// Write with a registered schema: the subject's `latest`, or the one with this id.
+    /// Instead of `schema`, the registered schema to write with: the subject's `latest`, or an id.
     #[serde(rename = "use")]
     pub registered: Option<Use>,
 }
