@@ -50,11 +50,12 @@ fn parse(name: &str, text: &str) -> Result<Value, String> {
 fn without_comments(text: &[u8]) -> Vec<u8> {
     let (mut json, mut at, mut comma) = (text.to_vec(), 0, None);
     while at < text.len() {
-        let through =
-            |end: &[u8]| memchr::memmem::find(&text[at + 1..], end).map(|found| at + 1 + found + end.len());
+        let through = |from: usize, end: &[u8]| {
+            memchr::memmem::find(&text[from..], end).map(|found| from + found + end.len())
+        };
         let comment_end = match text[at..] {
-            [b'/', b'/', ..] | [b'#', ..] => Some(through(b"\n").unwrap_or(text.len())),
-            [b'/', b'*', ..] => match through(b"*/") {
+            [b'/', b'/', ..] | [b'#', ..] => Some(through(at + 1, b"\n").unwrap_or(text.len())),
+            [b'/', b'*', ..] => match through(at + 2, b"*/") {
                 Some(end) => Some(end),
                 None => break,
             },

@@ -86,7 +86,7 @@ fn references_reach_other_files() {
 
 #[test]
 fn a_schema_reads_the_same_as_people_save_it() {
-    let text = "\u{feff}// rows\r\n{\t\"properties\": { /* \"x\" */\r\n\"a//b\": {\"type\": \"string\",}, # end\r\n},}";
+    let text = "\u{feff}// rows\r\n{\t\"properties\": { /**/ /*/ \"x\" */\r\n\"a//b\": {\"type\": \"string\",}, # end\r\n},}";
     for content in [text.into(), utf16(text, u16::to_le_bytes)] {
         let decoder = open(&json!({ "schema": OptionFile::new("s.json", content).to_value() }));
         assert_eq!(decoder.schema().unwrap().to_string(), "a//b: text?");
