@@ -3,6 +3,7 @@
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD as BASE64;
 use md5::Md5;
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use sha1::Sha1;
 use sha2::{Digest, Sha256};
 
@@ -37,29 +38,15 @@ pub const FUNCTIONS: &[Function] = &[
     fixed("encode", &[TEXT], BLOB, |a| Ok(a[0].bytes().into())),
     fixed("decode", &[BLOB], TEXT, |a| str::from_utf8(a[0].bytes()).map(Value::from).map_err(|_| NOT_UTF8)),
     fixed("url_encode", &[TEXT], TEXT, |a| {
-        let mut out = String::new();
-        for &byte in a[0].bytes() {
-            match byte.is_ascii_alphanumeric() || b"-_.~".contains(&byte) {
-                true => out.push(byte.into()),
-                false => out.extend(["%", &hex(&[byte], UPPER)]),
-            }
-        }
-        Ok(out.into())
+        Ok(utf8_percent_encode(a[0].text(), ESCAPED_IN_URL).to_string().into())
     }),
     fixed("url_decode", &[TEXT], TEXT, |a| {
-        let mut parts = a[0].text().split('%');
-        let mut out = parts.next().unwrap_or("").as_bytes().to_vec();
-        for part in parts {
-            match part.get(..2).and_then(unhex) {
-                Some(byte) => out.extend(byte.into_iter().chain(part[2..].bytes())),
-                None => out.extend([b'%'].into_iter().chain(part.bytes())),
-            }
-        }
-        String::from_utf8(out).map(Value::from).map_err(|_| NOT_UTF8)
+        percent_decode_str(a[0].text()).decode_utf8().map(Value::Text).map_err(|_| NOT_UTF8)
     }),
 ];
 
 const NOT_UTF8: Fault = Fault::new("the bytes are not UTF-8");
+const ESCAPED_IN_URL: &AsciiSet = &NON_ALPHANUMERIC.remove(b'-').remove(b'_').remove(b'.').remove(b'~');
 const LOWER: &[u8; 16] = b"0123456789abcdef";
 const UPPER: &[u8; 16] = b"0123456789ABCDEF";
 
