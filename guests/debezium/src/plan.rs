@@ -28,8 +28,11 @@ impl Plan {
             [after, before, key].map(|image| image.as_ref().map_or(&[][..], Place::members));
         let mut names: Vec<&str> = new.iter().map(|field| field.name.as_str()).collect();
         let others = if new.is_empty() && old.is_empty() { key_fields } else { old };
-        let others: Vec<&str> = others.iter().map(|field| field.name.as_str()).collect();
-        names.extend(Vec::from_iter(others.into_iter().filter(|name| !names.contains(name))));
+        for name in others.iter().map(|field| field.name.as_str()) {
+            if !names.contains(&name) {
+                names.push(name);
+            }
+        }
         let key_names = key_names(key_fields, &names);
 
         let mut lanes = Vec::new();

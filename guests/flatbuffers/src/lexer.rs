@@ -58,8 +58,8 @@ impl<'a> Lexer<'a> {
         self.skip_blanks()?;
         let in_word = |c: char| c.is_ascii_alphanumeric() || matches!(c, '_' | '.' | '+' | '-');
         let next = match self.rest.chars().next() {
-            // DOS editors end a file with ^Z.
             None => Token::End,
+            // DOS editors end a file with ^Z.
             Some('\x1a') if self.rest[1..].trim_start().is_empty() => Token::End,
             Some(quote @ ('"' | '\'')) => Token::Text(self.string(quote)?),
             Some(first) if in_word(first) => {

@@ -12,5 +12,8 @@ mod wire;
 pub use decode::ProtobufDecoder;
 pub use encode::ProtobufEncoder;
 
+/// What a registry calls Protobuf.
+const REGISTRY_FORMAT: &str = "PROTOBUF";
+
 cofferdam_sdk::export_decoder!(ProtobufDecoder);
 cofferdam_sdk::export_encoder!(ProtobufEncoder);

@@ -242,6 +242,11 @@ impl Type {
         self.with_nulls(true)
     }
 
+    /// For a value that is no longer the column which it came from.
+    pub fn without_identity(self) -> Self {
+        Self { id: None, metadata: Vec::new(), ..self }
+    }
+
     /// Looks through a dictionary.
     pub fn decoded(&self) -> &Self {
         if self.kind == Kind::Dictionary { &self.children[0] } else { self }

@@ -134,10 +134,9 @@ impl Resolver<'_> {
 
     fn members(&self, fields: &[FieldSyntax]) -> Result<Vec<Member>> {
         let mut names = HashSet::new();
-        let member = |field| self.member(field);
         match fields.iter().find(|field| !names.insert(&field.name)) {
             Some(field) => Err(refusal(field, "is declared twice")),
-            None => fields.iter().map(member).collect(),
+            None => fields.iter().map(|field| self.member(field)).collect(),
         }
     }
 

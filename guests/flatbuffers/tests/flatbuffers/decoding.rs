@@ -1,7 +1,4 @@
-use std::cell::RefCell;
-use std::rc::Rc;
-
-use cofferdam_sdk::host::{self, Host, Level};
+use cofferdam_sdk::testing::FakeHost;
 use serde_json::json;
 
 use crate::support::*;
@@ -70,23 +67,16 @@ fn a_union_needs_both_its_type_and_its_value() {
 
 #[test]
 fn values_without_a_column_warn_once_or_reject() {
-    struct Log(Rc<RefCell<Vec<String>>>);
-    impl Host for Log {
-        fn log(&self, _: Level, message: &str) {
-            self.0.borrow_mut().push(message.to_owned());
-        }
-    }
-    let lines = Rc::new(RefCell::new(Vec::new()));
-    host::install(Log(lines.clone()));
     let newer = build(|builder| note(builder, 1, "a"));
     let older = build(|builder| table(builder, |builder| builder.push_slot_always(slot(0), 1_i32)));
     for (fields, finding) in [("", "the id 1"), ("text: string (deprecated);", "deprecated field `text`")] {
+        let host = FakeHost::install();
         let schema = format!("table Note {{ id: int; {fields} }} root_type Note;");
         assert_eq!(read(&schema, json!({ "unknown_fields": "ignore" }), &newer), Ok(json!({ "id": 1 })));
         assert_eq!(read(&schema, json!({ "unknown_fields": "reject" }), &older), Ok(json!({ "id": 1 })));
         assert_fails(read(&schema, json!({ "unknown_fields": "reject" }), &newer), finding);
         assert_eq!(values(&decode(&schema, json!({}), &[&newer, &newer])).len(), 2);
-        assert!(matches!(lines.take().as_slice(), [line] if line.contains(finding)));
+        assert!(matches!(host.logs().as_slice(), [line] if line.contains(finding)));
     }
 }
 

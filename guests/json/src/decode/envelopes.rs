@@ -32,6 +32,7 @@ impl Envelopes {
             return None;
         }
         let first = record.skip_space(start + 1);
+        // `after` compares at most eight bytes, so `parts` checks the rest.
         record.after(first, br#""schema""#).or(record.after(first, br#""payload"#))?;
         let [schema, payload] = self.parts(record, first)?.map(|range| &record.bytes()[range]);
         match self.known.iter().position(|(known, _)| known == schema) {

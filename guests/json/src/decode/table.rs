@@ -9,7 +9,7 @@ use super::options::UnknownFields;
 use crate::syntax::Keys;
 
 /// The column of records that are not objects.
-pub const VALUE_COLUMN: &str = "value";
+const VALUE_COLUMN: &str = "value";
 /// The column that `unknown_fields: keep` adds.
 pub const UNKNOWN_COLUMN: &str = "_unknown";
 

@@ -135,7 +135,8 @@ impl Splitter for FileSplitter {
     fn split(&mut self, bytes: &[u8], last: bool) -> Result<Vec<Chunk>> {
         let progress = self.pass.feed(bytes, last)?;
         self.infer(bytes, progress.as_ref())?;
-        let (Some(progress), mut chunks) = (progress, Vec::new()) else { return Ok(Vec::new()) };
+        let Some(progress) = progress else { return Ok(Vec::new()) };
+        let mut chunks = Vec::new();
         if self.start.offset < progress.text_start {
             chunks.push(self.cut(&[], Boundary { offset: progress.text_start, ..self.start }, &progress));
         }

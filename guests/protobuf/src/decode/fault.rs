@@ -5,7 +5,7 @@ use crate::wire::{Damage, wire_name};
 
 /// The most that one message may take in its columns, its own text and bytes aside. An empty message in a
 /// list costs two bytes of input whatever its width, so nothing else bounds it.
-pub const MAX_EXPANSION_BYTES: usize = 64 << 20;
+const MAX_EXPANSION_BYTES: usize = 64 << 20;
 
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum Fault {

@@ -52,8 +52,8 @@ impl<'a> Printer<'a> {
     fn message(&mut self, id: Id, parts: &[Part], depth: usize) -> Printed {
         let message = &self.model[id];
         let known = self.mapping.well_known(message);
-        if let Some((known, Some(data_type))) =
-            known.map(|known| (known, converted_type(known, self.mapping)))
+        if let Some(known) = known
+            && let Some(data_type) = converted_type(known, self.mapping)
         {
             let merged: Vec<u8> = parts.iter().flat_map(|part| part.bytes).copied().collect();
             match convert(message, known, &merged, self.mapping, self.unknowns)? {

@@ -17,7 +17,7 @@ const UNROLLINGS: [(usize, usize); 4] =
 /// A message below this depth is JSON.
 const MAX_STRUCT_DEPTH: usize = 32;
 /// Seconds, for 10,000 years either way.
-pub const DURATION: DataType = DataType::Decimal { precision: 21, scale: 9 };
+const DURATION: DataType = DataType::Decimal { precision: 21, scale: 9 };
 
 #[derive(Clone)]
 pub struct Shape {

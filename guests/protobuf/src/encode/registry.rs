@@ -4,9 +4,8 @@ use cofferdam_sdk::host::Registry;
 use cofferdam_sdk::{Error, Result, Target};
 
 use super::options::{Options, SubjectStrategy, Use};
+use crate::REGISTRY_FORMAT;
 use crate::schema::Linked;
-
-const FORMAT: &str = "PROTOBUF";
 
 pub struct Subjects<'a> {
     pub registry: Registry,
@@ -19,9 +18,9 @@ impl Subjects<'_> {
     pub fn id_of(&self, text: &str, message: &str) -> Result<u32> {
         let subject = self.subject(Some(message))?;
         if self.options.auto_register.unwrap_or(true) {
-            return self.registry.register(&subject, FORMAT, text);
+            return self.registry.register(&subject, REGISTRY_FORMAT, text);
         }
-        self.registry.look_up(&subject, FORMAT, text)?.ok_or_else(|| {
+        self.registry.look_up(&subject, REGISTRY_FORMAT, text)?.ok_or_else(|| {
             Error::fatal(format!(
                 "the schema is not registered under the subject `{subject}`, and `auto_register` is off; \
                  register it, or set `use: latest`. The schema is {text}"

@@ -9,6 +9,7 @@ use prost_reflect::prost_types::{FileDescriptorProto, SourceCodeInfo};
 use protox::file::{FileResolver, GoogleFileResolver};
 
 use super::{ImportPaths, Model, SchemaError, built_in, lower, source};
+use crate::REGISTRY_FORMAT;
 
 const MAX_IMPORT_DEPTH: usize = 100;
 const MAX_FILES: usize = 1000;
@@ -39,7 +40,7 @@ impl Linked {
 
     pub fn from_registry(registered: &Registered, folders: &ImportPaths) -> Result<Self, SchemaError> {
         let name = format!("schema {}", registered.id);
-        if registered.format != "PROTOBUF" {
+        if registered.format != REGISTRY_FORMAT {
             return Err(SchemaError(format!("{name} is {}, not Protobuf", registered.format)));
         }
         let mut linker = Linker::new(folders, &registered.references);

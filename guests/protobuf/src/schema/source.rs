@@ -93,7 +93,10 @@ pub fn strip(file: &mut FileDescriptorProto) {
 
 /// An option as a descriptor has it, or else as the parser leaves it.
 fn flag(interpreted: Option<bool>, others: &[UninterpretedOption], name: &str) -> Option<bool> {
-    let is_named = |option: &&UninterpretedOption| matches!(option.name.as_slice(), [part] if !part.is_extension && part.name_part == name);
+    let is_named = |option: &&UninterpretedOption| match option.name.as_slice() {
+        [part] => !part.is_extension && part.name_part == name,
+        _ => false,
+    };
     interpreted.or_else(|| others.iter().find(is_named).map(|option| option.identifier_value() == "true"))
 }
 

@@ -13,7 +13,7 @@ use crate::types::{HUGEINT, Kind, Type};
 /// Only a column that is selected as it is keeps its id and its metadata.
 pub fn column_type(name: &str, expr: &Expr) -> Type {
     let ty = expr.ty.clone().named(name);
-    if expr.is_column() { ty } else { Type { id: None, metadata: Vec::new(), ..ty } }
+    if expr.is_column() { ty } else { ty.without_identity() }
 }
 
 /// Casts the columns to types that rows can hold, and gives their fields.

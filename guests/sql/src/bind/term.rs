@@ -133,8 +133,7 @@ impl Scope {
         self.parameters.truncate(outer);
         let filters = FILTERS.contains(&name);
         let body = if filters { condition(&body?)? } else { body? };
-        let item = Type { id: None, metadata: Vec::new(), ..body.ty.clone() };
-        let ty = Type::list(item).with_nulls(list.ty.nullable);
+        let ty = Type::list(body.ty.clone().without_identity()).with_nulls(list.ty.nullable);
         let results = Expr::new(Op::Lambda(slot), vec![list.clone(), body], ty);
         Ok(if filters { list::select(list, results) } else { results })
     }

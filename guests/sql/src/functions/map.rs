@@ -163,11 +163,7 @@ pub fn struct_type(fields: Vec<Type>) -> Result<Type> {
 }
 
 pub fn pack(fields: Vec<(String, Expr)>) -> Result<Expr> {
-    let field = |(name, value): &(String, Expr)| Type {
-        id: None,
-        metadata: Vec::new(),
-        ..value.ty.clone().named(name)
-    };
+    let field = |(name, value): &(String, Expr)| value.ty.clone().named(name).without_identity();
     let ty = struct_type(fields.iter().map(field).collect())?;
     let call = Call::of_columns("struct_pack", |args, len| {
         let children = args.iter().map(|arg| arg.flat(len)).collect();
