@@ -3,6 +3,7 @@
 use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
+use bytesize::ByteSize;
 use cofferdam_data::Error;
 use parking_lot::Mutex;
 use serde::Deserialize;
@@ -41,6 +42,15 @@ struct Stored {
     format: Option<String>,
     #[serde(default)]
     references: Vec<Reference>,
+}
+
+impl Stored {
+    /// Roughly, in bytes.
+    fn size(&self) -> usize {
+        let of_reference =
+            |other: &Reference| size_of::<Reference>() + other.name.len() + other.subject.len();
+        self.schema.len() + self.references.iter().map(of_reference).sum::<usize>()
+    }
 }
 
 #[derive(Deserialize)]
@@ -147,6 +157,7 @@ impl Registry {
     /// Walks the references depth first, so that each comes after those that it needs.
     async fn with_references(&self, id: u32, root: Stored) -> Reply<Registered> {
         let (mut references, mut seen) = (Vec::new(), HashSet::new());
+        let (mut bytes, limit) = (root.size(), self.http.gate.limits.max_response);
         let mut path = vec![(None, root.references.into_iter())];
         while let Some((_, unvisited)) = path.last_mut() {
             let Some(Reference { name, subject, version }) = unvisited.next() else {
@@ -167,6 +178,13 @@ impl Registry {
             // Old messages still need a version that has been deleted softly.
             let url = self.url(&["subjects", &subject, "versions", &version.to_string()])? + "?deleted=true";
             let stored: Stored = self.ask(url, Vec::new()).await?.ok_or_else(missing)?;
+            bytes += stored.size();
+            if bytes > limit {
+                let limit = ByteSize(limit as u64);
+                return Err(Error::fatal(format!(
+                    "schema {id} and those it refers to are larger than `limits.max_response`, {limit}"
+                )));
+            }
             path.push((Some((name, stored.schema)), stored.references.into_iter()));
         }
         Ok(Registered {
@@ -241,4 +259,33 @@ fn submission(format: &str, text: &str) -> Vec<u8> {
         json!({ "schema": text, "schemaType": format })
     };
     body.to_string().into_bytes()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// One that has been told that schema 1 refers to two others, of 600 bytes each.
+    fn registry(max_response: usize) -> Registry {
+        let allow = Allow { hosts: vec!["http://registry.example".parse().unwrap()], ..Allow::default() };
+        let limits = Limits { max_response, ..Limits::default() };
+        let registry = Registry::new(allow, limits, Access::Offline, None).unwrap();
+        let references = ["a", "b"].map(|name| json!({ "name": name, "subject": name, "version": 1 }));
+        for (path, answer) in [
+            ("schemas/ids/1", json!({ "schema": "root", "references": references })),
+            ("subjects/a/versions/1?deleted=true", json!({ "schema": "a".repeat(600) })),
+            ("subjects/b/versions/1?deleted=true", json!({ "schema": "b".repeat(600) })),
+        ] {
+            let request = (format!("http://registry.example/{path}"), Vec::new());
+            registry.answers.lock().remember(request, answer.to_string().into_bytes());
+        }
+        registry
+    }
+
+    #[tokio::test]
+    async fn a_schema_and_its_references_share_one_limit() {
+        assert_eq!(registry(2000).by_id(1).await.unwrap().unwrap().references.len(), 2);
+        let refusal = registry(1000).by_id(1).await.unwrap_err();
+        assert!(refusal.to_string().contains("limits.max_response"), "{refusal}");
+    }
 }
