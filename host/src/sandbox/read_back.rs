@@ -13,7 +13,7 @@ use crate::capability::input::InputFile;
 const MAX_STEPS: usize = 1 << 24;
 
 pub async fn messages(reader: &Decoder, encoded: &Messages, original: &Payload) -> Result<()> {
-    compare(reader, &[reader.decode(encoded).await?], original)
+    compare(reader, &[reader.decode(encoded).await?], original.len(), original.rows())
 }
 
 /// `rejects` are numbered through all the inputs.
@@ -23,31 +23,35 @@ pub async fn file(
     inputs: &[&Payload],
     rejects: &[Reject],
 ) -> Result<()> {
-    let original = &accepted(inputs, rejects);
+    let accepted = Reject::survivors(rejects, inputs.iter().map(|input| input.len()).sum());
     let (mut pieces, mut outcomes) =
         (FileReader::open(reader.clone(), InputFile::Memory(file.into())).await?, Vec::new());
     let mut records = 0;
     // One piece too many is enough to show that the count is wrong.
-    while records <= original.len()
+    while records <= accepted.len()
         && let Some(piece) = pieces.next().await?
     {
         records += piece.records as usize;
         outcomes.push(piece.outcome);
     }
-    compare(reader, &outcomes, original)
+    compare(reader, &outcomes, accepted.len(), take_rows(inputs, &accepted).as_ref())
 }
 
-fn accepted(inputs: &[&Payload], rejects: &[Reject]) -> Payload {
-    let survivors = Reject::survivors(rejects, inputs.iter().map(|input| input.len()).sum());
-    let (Some(first), [_, _, ..]) = (inputs[0].rows(), inputs) else { return inputs[0].take(&survivors) };
+/// `wanted` are numbered through all the inputs. `None` if those are messages.
+fn take_rows(inputs: &[&Payload], wanted: &[u32]) -> Option<Rows> {
+    let first = inputs.first()?.rows()?;
+    if inputs.len() == 1 {
+        return Some(first.take(wanted));
+    }
     let mut all = first.take(&[]);
     for rows in inputs.iter().filter_map(|input| input.rows()) {
         all.append(rows, &Vec::from_iter(0..rows.len as u32));
     }
-    Payload::Rows(all.take(&survivors))
+    Some(all.take(wanted))
 }
 
-fn compare(reader: &Decoder, outcomes: &[Outcome], original: &Payload) -> Result<()> {
+/// Where the `records` that were encoded are messages, there is no `original`, and only their count is compared.
+fn compare(reader: &Decoder, outcomes: &[Outcome], records: usize, original: Option<&Rows>) -> Result<()> {
     let differs = |how: String| Err(reader.stage.breach(format!("its output does not read back: {how}")));
     if let Some(reject) = outcomes.iter().find_map(|outcome| outcome.rejects.first()) {
         return differs(reject.reason.clone());
@@ -55,10 +59,10 @@ fn compare(reader: &Decoder, outcomes: &[Outcome], original: &Payload) -> Result
     let batches =
         || outcomes.iter().flat_map(|outcome| &outcome.batches).filter_map(|batch| batch.payload.rows());
     let count: usize = batches().map(|rows| rows.len).sum();
-    if count != original.len() {
-        return differs(format!("{} records became {count}", original.len()));
+    if count != records {
+        return differs(format!("{records} records became {count}"));
     }
-    let Some(original) = original.rows() else { return Ok(()) };
+    let Some(original) = original else { return Ok(()) };
     let mut first_row = 0;
     for rows in batches() {
         if let Some(field) = changed_column(original, first_row, rows) {
@@ -138,5 +142,28 @@ impl Comparison {
     fn same_bytes(&mut self, left: &[u8], right: &[u8]) -> bool {
         self.steps_left = self.steps_left.saturating_sub(left.len() / 16);
         left == right
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use cofferdam_data::Schema;
+
+    use super::*;
+
+    fn numbers(values: &[i32]) -> Rows {
+        let schema = Schema { fields: vec![Field::new("n", DataType::Int32)], metadata: Vec::new() };
+        let mut rows = Rows::with_capacity(Arc::new(schema), values.len());
+        values.iter().for_each(|&value| rows.columns[0].push(value));
+        Rows { len: values.len(), ..rows }
+    }
+
+    #[test]
+    fn a_groups_records_are_numbered_through_all_its_batches() {
+        let (first, second) = (Payload::Rows(numbers(&[10, 11])), Payload::Rows(numbers(&[12, 13])));
+        let taken = take_rows(&[&first, &second], &[0, 3]).unwrap();
+        assert_eq!((taken.len, taken.columns[0].get::<i32>(0), taken.columns[0].get::<i32>(1)), (2, 10, 13));
+        let messages = Payload::Raw(Messages::from_iter(["a", "b"]));
+        assert_eq!(take_rows(&[&messages, &messages], &[0, 3]), None);
     }
 }
