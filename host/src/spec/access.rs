@@ -48,11 +48,10 @@ impl Allow {
             let network = text.parse().ok().or_else(|| text.parse::<IpAddr>().ok().map(IpNet::from));
             network.ok_or_else(|| node.expected("an address, or a network such as `10.0.0.0/8`"))
         };
-        let items = |name| table.get(name).map_or(&[][..], Node::items).iter();
         Ok(Self {
             hosts: table.optional("hosts", read_hosts)?.unwrap_or_default(),
-            blocked: items("blocked").map(network).collect::<Read<_>>()?,
-            reveal: items("reveal").map(Node::name).collect::<Read<_>>()?,
+            blocked: table.items("blocked").iter().map(network).collect::<Read<_>>()?,
+            reveal: table.items("reveal").iter().map(Node::name).collect::<Read<_>>()?,
             ..Self::read_connection(table)?
         })
     }
@@ -287,7 +286,7 @@ fn covers(entry: &Url, url: &Url) -> bool {
         "" => true,
         // Some servers decode a path before they resolve `..` in it.
         prefix => url.path().strip_prefix(prefix).is_some_and(|rest| {
-            let climbs = percent_encoding::percent_decode_str(rest).decode_utf8_lossy().contains("..");
+            let climbs = percent_decode_str(rest).decode_utf8_lossy().contains("..");
             (rest.is_empty() || rest.starts_with('/')) && !climbs
         }),
     };

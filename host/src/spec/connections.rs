@@ -106,11 +106,6 @@ impl Granted {
 
 type Entries = Vec<(Key, Node)>;
 
-fn entries(node: &mut Node) -> impl Iterator<Item = (&str, &mut Node)> {
-    let entries = if let Value::Map(entries) = &mut node.value { &mut entries[..] } else { &mut [] };
-    entries.iter_mut().map(|(key, node)| (key.name.as_str(), node))
-}
-
 /// Replaces each `connection` in a pipeline file.
 pub(super) struct Splicer<'a> {
     pub confinement: &'a Confinement,
@@ -121,10 +116,10 @@ pub(super) struct Splicer<'a> {
 impl Splicer<'_> {
     /// Each level has a function of its own, since a connector may be named as any key, and its options are its own.
     pub fn pipeline(&self, root: &mut Node) -> Read<()> {
-        entries(root).try_for_each(|(key, node)| match key {
+        root.entries_mut().try_for_each(|(key, node)| match key {
             "source" => self.service(node),
             "decode" | "key_decode" => self.format(node),
-            "sinks" => entries(node).try_for_each(|(_, sink)| self.sink(sink)),
+            "sinks" => node.entries_mut().try_for_each(|(_, sink)| self.sink(sink)),
             "on_error" => self.on_error(node),
             "state_dir" => self.splice(key, node).map(drop),
             _ => Ok(()),
@@ -133,10 +128,11 @@ impl Splicer<'_> {
 
     fn sink(&self, stage: &mut Node) -> Read<()> {
         self.service(stage)?;
-        entries(stage).try_for_each(|(key, node)| match key {
+        stage.entries_mut().try_for_each(|(key, node)| match key {
             "encode" => self.format(node),
             "on_error" => self.on_error(node),
-            "kafka" | "iggy" => entries(node)
+            "kafka" | "iggy" => node
+                .entries_mut()
                 .filter(|(key, _)| *key == "key_encode")
                 .try_for_each(|(_, stage)| self.format(stage)),
             _ => Ok(()),
@@ -144,12 +140,15 @@ impl Splicer<'_> {
     }
 
     fn on_error(&self, policy: &mut Node) -> Read<()> {
-        entries(policy).filter(|(key, _)| *key == "dead_letter").try_for_each(|(_, sink)| self.sink(sink))
+        policy
+            .entries_mut()
+            .filter(|(key, _)| *key == "dead_letter")
+            .try_for_each(|(_, sink)| self.sink(sink))
     }
 
     fn format(&self, stage: &mut Node) -> Read<()> {
-        for (connector, options) in entries(stage) {
-            if let Some((key, registry)) = entries(options).find(|(key, _)| *key == "registry") {
+        for (connector, options) in stage.entries_mut() {
+            if let Some((key, registry)) = options.entries_mut().find(|(key, _)| *key == "registry") {
                 self.check_is_ours(connector, registry)?;
                 self.splice(key, registry)?;
             }
@@ -170,7 +169,7 @@ impl Splicer<'_> {
     /// A source or a sink.
     fn service(&self, stage: &mut Node) -> Read<()> {
         let (mut is_granted, mut allow) = (false, None);
-        for (connector, options) in entries(stage) {
+        for (connector, options) in stage.entries_mut() {
             self.check_is_ours(connector, options)?;
             if let Some(granted) = self.splice(connector, options)? {
                 (is_granted, allow) =

@@ -5,10 +5,10 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use super::confinement::Confinement;
+use super::masking::mask_secrets;
 use crate::terminal::one_line;
 
-const MAX_SHOWN_CHARS: usize = 200;
-const MAX_KEY_BYTES: usize = 64;
+pub(super) const MAX_SHOWN_CHARS: usize = 200;
 
 #[derive(Debug, Default)]
 pub struct Document {
@@ -78,54 +78,6 @@ impl fmt::Display for Diagnostic {
     }
 }
 
-/// Stars out passwords in URLs, and all that follows a key that may hold a secret, misspelt or not.
-pub fn mask_secrets(line: &str) -> String {
-    // `${secret:NAME}` only names one.
-    let first = line.split_once("${secret:").filter(|(before, _)| before.len() < 4 * MAX_SHOWN_CHARS);
-    match first.and_then(|(before, rest)| Some((before, rest.split_once('}')?))) {
-        Some((before, (name, rest)))
-            if is_harmless(before.trim_end_matches(['"', '\''])) && !rest.contains(['@', '$']) =>
-        {
-            let is_whole_value = rest.is_empty() || rest.starts_with(['"', '\'', ' ']);
-            format!(
-                "{before}${{secret:{name}}}{}",
-                if is_whole_value { mask_values(rest) } else { "***".into() }
-            )
-        }
-        _ => mask_values(line),
-    }
-}
-
-fn is_harmless(text: &str) -> bool {
-    mask_values(text) == text
-}
-
-fn mask_values(line: &str) -> String {
-    let is_secret = |key: &str| {
-        ["pass", "pwd", "secret", "token", "jaas", "pem", "apikey", "_key", "credential"]
-            .iter()
-            .any(|word| key.contains(word))
-            || ["password", "value", "auth"]
-                .iter()
-                .any(|word| key.len() <= 2 * word.len() && strsim::osa_distance(key, word) <= word.len() / 4)
-    };
-    let mut masked = line.to_owned();
-    // What lies further on is not shown.
-    for (colon, _) in line.match_indices([':', '=']).take_while(|(at, _)| *at <= 4 * MAX_SHOWN_CHARS) {
-        let before = line[line.ceil_char_boundary(colon.saturating_sub(MAX_KEY_BYTES))..colon]
-            .trim_end_matches([' ', '"', '\'']);
-        let key = before.rsplit([' ', '{', ',', '"', '\'']).next().unwrap_or_default();
-        if is_secret(&key.to_lowercase()) && !line[colon + 1..].trim().is_empty() {
-            masked = format!("{} ***", &line[..=colon]);
-            break;
-        }
-    }
-    match (masked.find("://"), masked.rfind('@')) {
-        (Some(scheme), Some(at)) if scheme < at => format!("{}***{}", &masked[..scheme + 3], &masked[at..]),
-        _ => masked,
-    }
-}
-
 /// Ends a message about an unknown name with the nearest valid one, or else all of them.
 pub fn suggest<'a>(unknown: &str, valid: impl IntoIterator<Item = &'a str>) -> String {
     let valid: Vec<&str> = valid.into_iter().collect();
@@ -142,20 +94,4 @@ pub fn nearest<'a>(unknown: &str, valid: &[&'a str]) -> Option<&'a str> {
     let close =
         |name: &&str| unknown.len() <= 200 && name.len() <= 200 && distance(name) <= (name.len() / 3).max(1);
     valid.iter().copied().filter(close).min_by_key(distance)
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn secrets_are_masked_even_under_a_misspelt_key() {
-        assert_eq!(
-            mask_secrets("  sasl: { username: a, pasword: 'x, y' }"),
-            "  sasl: { username: a, pasword: ***"
-        );
-        assert_eq!(mask_secrets("registry: http://me:p@ss@host:1"), "registry: http://***@host:1");
-        assert_eq!(mask_secrets("\"sasl.password\": x"), "\"sasl.password\": ***");
-        assert_eq!(mask_secrets("file: { path: a.txt }"), "file: { path: a.txt }");
-    }
 }

@@ -108,10 +108,13 @@ impl IcebergSpec {
             ("add_columns", SchemaChanges::AddColumns),
             ("ignore", SchemaChanges::Ignore),
         ];
-        let partition_by = options.get("partition_by").map_or(&[][..], Node::items);
         Ok(Self {
             table,
-            partition_by: partition_by.iter().map(PartitionSpec::read).collect::<Read<_>>()?,
+            partition_by: options
+                .items("partition_by")
+                .iter()
+                .map(PartitionSpec::read)
+                .collect::<Read<_>>()?,
             schema_changes: options
                 .optional("schema_changes", |node| node.choice(&changes))?
                 .unwrap_or(SchemaChanges::Fail),

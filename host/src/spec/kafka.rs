@@ -131,7 +131,7 @@ impl KafkaSourceSpec {
         let listed =
             if topic_pattern.is_some() { table.get("topics") } else { Some(table.require("topics")?) };
         listed.map(names).transpose()?;
-        let mut topics = listed.map_or(&[][..], Node::items).iter().map(topic).collect::<Read<Vec<_>>>()?;
+        let mut topics = table.items("topics").iter().map(topic).collect::<Read<Vec<_>>>()?;
         topics.sort();
         topics.dedup();
         Ok(Self {

@@ -106,8 +106,7 @@ impl LakeSpec {
 
 /// Databases take `mode`, so it deserves more than "unknown key".
 fn refuse_mode(options: &Node) -> Read<()> {
-    let get = |name| options.entries().ok()?.iter().find(|(key, _)| key.name == name).map(|(_, node)| node);
-    let is = |name, word| get(name).filter(|node| node.text().is_ok_and(|text| text == word));
+    let is = |name, word| options.get(name).filter(|node| node.text().is_ok_and(|text| text == word));
     let Some(mode) = is("mode", "upsert") else { return Ok(()) };
     let what = if is("format", "iceberg").is_some() { "Iceberg tables" } else { "files" };
     Err(mode.error(format!(
@@ -153,7 +152,7 @@ fn read_files(table: Table) -> Read<Backend> {
     if let Some((key, _)) = table.entries.iter().find(|(key, _)| TABLE_KEYS.contains(&key.name.as_str())) {
         return Err(key.place.error(format!("`{}` applies only to `format: iceberg`", key.name)));
     }
-    let expressions = table.get("partition_by").map_or(&[][..], Node::items).to_vec();
+    let expressions = table.items("partition_by").to_vec();
     Ok(Backend::Files {
         location: Location::read(table.require("url")?, table.get("properties"))?,
         partition_by: StageSpec::expressions(expressions).map(Box::new),

@@ -65,12 +65,7 @@ impl MessageSpec {
     pub(super) fn read(table: Table) -> Read<Self> {
         let mut expressions = Vec::new();
         let mut operand = |node: &Node| Operand::read(node, &mut expressions);
-        let key = table
-            .get("key")
-            .map_or(&[][..], Node::items)
-            .iter()
-            .map(&mut operand)
-            .collect::<Read<Vec<_>>>()?;
+        let key = table.items("key").iter().map(&mut operand).collect::<Read<Vec<_>>>()?;
         let key_encode = table.optional("key_encode", StageSpec::read)?;
         match (&key[..], &key_encode) {
             ([], Some(stage)) => return Err(stage.connector.place.error("`key_encode` needs a `key`")),

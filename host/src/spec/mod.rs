@@ -16,12 +16,14 @@ mod keys;
 mod lake;
 mod limits;
 mod location;
+mod masking;
 mod mentions;
 mod messages;
 mod node;
 mod on_error;
 mod options;
 mod raw_lane;
+mod reading;
 mod scalar;
 mod sink;
 mod source;
@@ -30,7 +32,6 @@ mod tombstones;
 mod topics;
 mod yaml;
 
-use std::io::Read as _;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
@@ -41,7 +42,7 @@ pub use connections::Granted;
 pub use connectors::{Home, PinnedConnector};
 pub use database::{SslMode, database_url};
 pub use delivery::Safeguard;
-pub use diagnostic::{Diagnostic, mask_secrets, nearest, suggest};
+pub use diagnostic::{Diagnostic, nearest, suggest};
 pub use drops::{Drops, direct_path};
 pub use iggy::{IggyLogin, IggyServer, IggySinkSpec, IggySourceSpec, IggyTopics};
 pub use kafka::{Cluster, KafkaSinkSpec, KafkaSourceSpec};
@@ -49,11 +50,13 @@ pub use keys::KeySpec;
 pub use lake::{Backend, LakeSpec};
 pub use limits::Limits;
 pub use location::{Location, Remote, Service, StateDir};
+pub use masking::mask_secrets;
 pub use mentions::Mentions;
 pub use messages::{MessageSpec, Operand, OperandKind, Partitioning};
 pub use node::{Key, Node, Read, Table, Value};
 pub use on_error::OnError;
 pub use options::Options;
+pub use reading::{MAX_FILE_BYTES, decode_text, load_yaml, read_at_most, read_text};
 pub use scalar::Secret;
 pub use sink::{BatchSpec, SinkKind, SinkSpec};
 pub use source::{FileSpec, Framing, GuestSourceSpec, SourceSpec};
@@ -64,11 +67,11 @@ pub use topics::MAX_TOPICS;
 use self::connections::Splicer;
 use self::diagnostic::Document;
 pub use self::iceberg::{CatalogSpec, IcebergSpec, Login, RestSpec, SchemaChanges, TableSpec, VerifySpec};
+use self::reading::read_document;
 use self::topics::Placeholders;
+use crate::Result;
 use crate::retry::Retry;
-use crate::{Error, Result};
 
-pub const MAX_FILE_BYTES: u64 = 1 << 20;
 const NEEDS: &str = "`source` and `sinks`";
 const STATE_FOLDER: &str = ".cofferdam";
 
@@ -250,9 +253,7 @@ fn read_sinks(node: &Node, placeholders: &Placeholders) -> Read<Vec<SinkSpec>> {
         return Err(node.error("give at least one sink"));
     }
     let read = |(name, sink): &(Key, Node)| {
-        if name.name == "allow"
-            && sink.entries().is_ok_and(|keys| keys.iter().any(|(key, _)| key.name == "hosts"))
-        {
+        if name.name == "allow" && sink.get("hosts").is_some() {
             return Err(name.place.error("indent `allow` as deep as the connector's name, under its sink"));
         }
         let names_native = |(key, _): &(Key, Node)| SinkSpec::NATIVE.contains(&key.name.as_str());
@@ -278,41 +279,8 @@ fn read_retry(node: &Node) -> Read<Retry> {
     })
 }
 
-/// Another file in the same language. `needs` names its required keys.
-pub(crate) fn load_yaml(path: &Path, needs: &str) -> Result<Node> {
-    Ok(yaml::parse(&Arc::new(read_document(path)?), needs)?)
-}
-
 /// Stands for options that no file holds.
 pub(crate) fn unwritten() -> Node {
     let document = Arc::new(Document { generated: true, ..Document::default() });
     Node { place: diagnostic::Place { document, line: 1, column: 1 }, value: Value::Null }
-}
-
-pub(crate) fn read_text(path: &Path) -> Result<String> {
-    decode_text(read_at_most(path, MAX_FILE_BYTES)?)
-        .ok_or_else(|| Error::Refused(format!("{} is not UTF-8 text; save it as UTF-8", path.display())))
-}
-
-fn read_document(path: &Path) -> Result<Document> {
-    let text = read_text(path)?;
-    let folder = path.parent().unwrap_or(Path::new("")).to_owned();
-    Ok(Document { name: path.display().to_string(), text, folder, ..Document::default() })
-}
-
-/// Reads a file whole, unless it is larger than any file of its kind should be.
-pub(crate) fn read_at_most(path: &Path, limit: u64) -> Result<Vec<u8>> {
-    let mut bytes = Vec::new();
-    let file = std::fs::File::open(path).map_err(Error::io("read", path))?;
-    file.take(limit + 1).read_to_end(&mut bytes).map_err(Error::io("read", path))?;
-    if bytes.len() as u64 > limit {
-        let (path, limit) = (path.display(), bytesize::ByteSize(limit));
-        return Err(Error::Refused(format!("{path} is over the limit of {limit}; is it the right file?")));
-    }
-    Ok(bytes)
-}
-
-pub(crate) fn decode_text(bytes: Vec<u8>) -> Option<String> {
-    let text = cofferdam_data::text::decode_with_bom(&bytes)?;
-    Some(text.replace("\r\n", "\n").replace('\r', "\n"))
 }

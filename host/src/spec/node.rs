@@ -55,6 +55,7 @@ impl Node {
 
     pub fn secret(&self) -> Read<Secret> {
         let Value::Scalar(scalar) = &self.value else { return Err(self.expected("text")) };
+        // A file that is missing is reported now, with its line.
         scalar.content.read().map_err(|why| self.error(why))?;
         Ok(scalar.content.clone())
     }
@@ -155,6 +156,17 @@ impl Node {
         }
     }
 
+    /// None, unless it is keys and values.
+    pub(super) fn entries_mut(&mut self) -> impl Iterator<Item = (&str, &mut Node)> {
+        let entries = if let Value::Map(entries) = &mut self.value { &mut entries[..] } else { &mut [] };
+        entries.iter_mut().map(|(key, node)| (key.name.as_str(), node))
+    }
+
+    /// For a look at one key, whatever the others are.
+    pub(super) fn get(&self, name: &str) -> Option<&Node> {
+        Table { place: &self.place, entries: self.entries().ok()? }.get(name)
+    }
+
     /// The entries, once each key is known to be one of `keys`.
     pub fn table(&self, keys: &[&str]) -> Read<Table<'_>> {
         if let (Value::Scalar(_), [first, ..]) = (&self.value, keys) {
@@ -169,8 +181,7 @@ impl Node {
 
     /// The node that these keys lead to, or the last one that they reach.
     pub fn descend(&self, path: &[String]) -> &Node {
-        let child = |name: &String| self.entries().ok()?.iter().find(|(key, _)| key.name == *name);
-        path.first().and_then(child).map_or(self, |(_, node)| node.descend(&path[1..]))
+        path.first().and_then(|name| self.get(name)).map_or(self, |node| node.descend(&path[1..]))
     }
 }
 
@@ -193,6 +204,11 @@ pub struct Table<'a> {
 impl<'a> Table<'a> {
     pub fn get(&self, name: &str) -> Option<&'a Node> {
         self.entries.iter().find(|(key, _)| key.name == name).map(|(_, node)| node)
+    }
+
+    /// As [`Node::items`]. A key that is absent has none.
+    pub fn items(&self, name: &str) -> &'a [Node] {
+        self.get(name).map_or(&[][..], Node::items)
     }
 
     pub fn require(&self, name: &str) -> Read<&'a Node> {

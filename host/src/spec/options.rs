@@ -47,6 +47,25 @@ impl Options {
         }
         Ok(Self { json, registry: walk.registry, http: walk.service.grant(&walk.allow)? })
     }
+
+    /// The option by which a sink is told of `delivery: exactly_once`, if it can give that.
+    pub fn for_exactly_once(schema: &Json) -> Option<&str> {
+        let mut options = schema["properties"].as_object()?.iter();
+        options.find(|(_, option)| option["x-cofferdam"] == EXACTLY_ONCE).map(|(name, _)| name.as_str())
+    }
+
+    /// A few words on what an option takes, for help text.
+    pub fn summarise(schema: &Json) -> String {
+        match (choices(schema), branches(schema), schema["x-cofferdam"].as_str()) {
+            (Some(words), ..) => words.join(" | "),
+            (_, Some(branches), _) => {
+                let kinds = branches.iter().filter(|branch| branch["type"] != "null").map(Self::summarise);
+                kinds.collect::<Vec<_>>().join(" | ")
+            }
+            (.., Some(special)) => special.to_owned(),
+            _ => types(schema).into_iter().filter(|name| *name != "null").collect::<Vec<_>>().join(" | "),
+        }
+    }
 }
 
 struct Walk {
@@ -260,25 +279,4 @@ fn mismatch(node: &Node, schema: &Json) -> super::Diagnostic {
         _ => None,
     });
     node.expected(&words.collect::<Vec<_>>().join(" or "))
-}
-
-impl Options {
-    /// The option by which a sink is told of `delivery: exactly_once`, if it can give that.
-    pub fn for_exactly_once(schema: &Json) -> Option<&str> {
-        let mut options = schema["properties"].as_object()?.iter();
-        options.find(|(_, option)| option["x-cofferdam"] == EXACTLY_ONCE).map(|(name, _)| name.as_str())
-    }
-
-    /// A few words on what an option takes, for help text.
-    pub fn summarise(schema: &Json) -> String {
-        match (choices(schema), branches(schema), schema["x-cofferdam"].as_str()) {
-            (Some(words), ..) => words.join(" | "),
-            (_, Some(branches), _) => {
-                let kinds = branches.iter().filter(|branch| branch["type"] != "null").map(Self::summarise);
-                kinds.collect::<Vec<_>>().join(" | ")
-            }
-            (.., Some(special)) => special.to_owned(),
-            _ => types(schema).into_iter().filter(|name| *name != "null").collect::<Vec<_>>().join(" | "),
-        }
-    }
 }

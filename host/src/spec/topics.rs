@@ -4,7 +4,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use regex_lite::Regex;
 
 use super::diagnostic::suggest;
-use super::node::{Key, Node, Read, Value};
+use super::node::{Node, Read, Value};
 
 /// More is surely a pattern that matches too much, and each topic costs connector instances.
 pub const MAX_TOPICS: usize = 1000;
@@ -124,9 +124,9 @@ impl Template {
     /// `value` is given the option's name, its node and the placeholder's name.
     fn fill(&self, mut value: impl FnMut(&str, &Node, &str) -> Read<String>) -> Read<Node> {
         let mut sink = self.sink.clone();
-        let options = entries_mut(&mut sink).filter(|(key, _)| key.name == self.connector);
-        let options = options.flat_map(|(_, options)| entries_mut(options));
-        for (key, node) in options.filter(|(key, _)| TEMPLATED_OPTIONS.contains(&key.name.as_str())) {
+        let options = sink.entries_mut().filter(|(key, _)| *key == self.connector.as_str());
+        let options = options.flat_map(|(_, options)| options.entries_mut());
+        for (key, node) in options.filter(|(key, _)| TEMPLATED_OPTIONS.contains(key)) {
             let written = node.clone();
             let items = match &mut node.value {
                 Value::List(items) => items.iter_mut().map(|item| &mut item.value).collect(),
@@ -134,16 +134,12 @@ impl Template {
             };
             for item in items {
                 if let Value::Scalar(scalar) = item {
-                    scalar.content.rewrite(|text| replace(text, |name| value(&key.name, &written, name)))?;
+                    scalar.content.rewrite(|text| replace(text, |name| value(key, &written, name)))?;
                 }
             }
         }
         Ok(sink)
     }
-}
-
-fn entries_mut(node: &mut Node) -> std::slice::IterMut<'_, (Key, Node)> {
-    if let Value::Map(entries) = &mut node.value { entries.iter_mut() } else { Default::default() }
 }
 
 /// Braces around anything but a name stay as they are.
