@@ -6,6 +6,7 @@ pub mod http;
 pub mod input;
 pub mod log;
 pub mod registry;
+mod runtime;
 pub mod schemas;
 pub mod socket;
 pub mod sql;

@@ -1,5 +1,6 @@
 //! TLS for the connections that the host opens itself.
 
+use std::path::Path;
 use std::sync::Arc;
 
 use cofferdam_data::Error;
@@ -11,8 +12,22 @@ use rustls::{ClientConfig, DigitallySignedStruct, RootCertStore, SignatureScheme
 use rustls_platform_verifier::BuilderVerifierExt;
 
 use super::Reply;
-use super::http::{crypto, read_pem};
 use crate::spec::Tls;
+
+pub fn crypto() -> rustls::crypto::CryptoProvider {
+    #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds with a C compiler alone")]
+    rustls::crypto::ring::default_provider()
+}
+
+/// Must come before any TLS client is built.
+pub fn install_crypto() {
+    // Fails only where a provider is installed already.
+    let _ = crypto().install_default();
+}
+
+pub fn read_pem(path: &Path) -> Reply<Vec<u8>> {
+    std::fs::read(path).map_err(|why| Error::fatal(format!("cannot read {}: {why}", path.display())))
+}
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Peer {

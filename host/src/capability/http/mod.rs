@@ -17,9 +17,11 @@ use url::Url;
 
 use self::retry_after::Respites;
 use self::sign::Signer;
+pub use self::wire::cause;
 use self::wire::{Outgoing, Wire};
-pub use self::wire::{cause, crypto, install_crypto, network, read_pem};
 use super::gate::{Gate, origin};
+pub use super::runtime::network;
+pub use super::tls::{crypto, install_crypto};
 use super::{Access, Breach, Failure, Reply};
 use crate::spec::{Allow, Auth, Limits};
 
@@ -107,7 +109,10 @@ impl Http {
     /// Stars in a record would be a silent change, so such a reply is withheld. A link to the next page is no record.
     fn without_secrets(&self, mut response: Response, secrets: &[String], origin: &str) -> Reply<Response> {
         let (places, allow) = (scrub::response(&mut response, secrets), &self.gate.allow);
-        let is_in_link = |&at: &usize| matches!(&allow.auth, Some(Auth::Query { name, .. }) if response.body[..at].ends_with(format!("{name}=").as_bytes()));
+        let is_in_link = |&at: &usize| match &allow.auth {
+            Some(Auth::Query { name, .. }) => response.body[..at].ends_with(format!("{name}=").as_bytes()),
+            _ => false,
+        };
         if !allow.is_sink && !places.iter().all(is_in_link) {
             return Err(Error::fatal(format!(
                 "a reply of {origin} holds the stage's credential, and so is withheld; use one that its data does not hold"

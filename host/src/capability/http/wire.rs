@@ -1,7 +1,6 @@
 //! The pooled connections of one stage.
 
-use std::path::Path;
-use std::sync::{Arc, LazyLock};
+use std::sync::Arc;
 
 use bytes::Bytes;
 use bytesize::ByteSize;
@@ -9,44 +8,15 @@ use cofferdam_data::Error;
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 use reqwest::header::HeaderMap;
 use reqwest::{Certificate, Client, Identity, Method};
-use tokio::runtime::{Builder, Handle, Runtime};
 use tokio::sync::OnceCell;
 use tokio_util::task::AbortOnDropHandle;
 use url::Url;
 
 use super::Response;
 use crate::capability::gate::{Gate, origin};
+use crate::capability::runtime::network;
+use crate::capability::tls::{install_crypto, read_pem};
 use crate::capability::{Failure, Reply};
-use crate::tenancy;
-
-/// Connections live on a thread of their own, where no busy connector can stall them.
-static NETWORK: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
-    Builder::new_multi_thread().worker_threads(1).thread_name("network").enable_all().build()
-});
-
-/// The runtime of the connections' thread. A tenant's pipeline has its own.
-pub fn network() -> Reply<Handle> {
-    let handle = match tenancy::current() {
-        Some(compartment) => compartment.network().map_err(|why| why.to_string()),
-        None => NETWORK.as_ref().map(|runtime| runtime.handle().clone()).map_err(ToString::to_string),
-    };
-    handle.map_err(|why| Error::fatal(format!("cannot start the network thread: {why}")))
-}
-
-pub fn crypto() -> rustls::crypto::CryptoProvider {
-    #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but builds with a C compiler alone")]
-    rustls::crypto::ring::default_provider()
-}
-
-/// Must come before any TLS client is built.
-pub fn install_crypto() {
-    // Fails only where a provider is installed already.
-    let _ = crypto().install_default();
-}
-
-pub fn read_pem(path: &Path) -> Reply<Vec<u8>> {
-    std::fs::read(path).map_err(|why| Error::fatal(format!("cannot read {}: {why}", path.display())))
-}
 
 #[derive(Clone)]
 pub struct Outgoing {

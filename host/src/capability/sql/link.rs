@@ -13,7 +13,7 @@ use url::Url;
 
 use super::rationed::{Ration, Rationed};
 use crate::capability::gate::{Gate, host, origin};
-use crate::capability::http::network;
+use crate::capability::runtime::network;
 use crate::capability::tls::{Peer, client_config};
 use crate::capability::{Failure, Reply};
 use crate::spec::{Allow, Auth, SslMode};
