@@ -1,11 +1,14 @@
 //! How far a partition has been delivered. These types are stored, in commit records.
 
+use std::fmt;
 use std::fs::Metadata;
 use std::os::unix::fs::MetadataExt;
 
 use object_store::ObjectMeta;
 use serde::{Deserialize, Serialize};
 use twox_hash::XxHash3_128;
+
+use crate::terminal::one_line;
 
 /// A file is one partition.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, PartialOrd, Ord, Serialize, Deserialize)]
@@ -76,6 +79,26 @@ impl Partition {
         match self {
             Self::Topic(_, index) | Self::Iggy { index, .. } => *index,
             Self::File(_) | Self::Service(_) | Self::DeadLetters => 0,
+        }
+    }
+}
+
+impl fmt::Display for Partition {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::File(path) if path == "-" => f.write_str("standard input"),
+            Self::File(path) => f.write_str(&one_line(path, 1000)),
+            Self::Topic(topic, index) => write!(f, "topic {topic}, partition {index}"),
+            Self::Iggy { stream, topic, index } => {
+                write!(
+                    f,
+                    "stream {}, topic {}, partition {index}",
+                    one_line(stream, 255),
+                    one_line(topic, 255)
+                )
+            }
+            Self::Service(name) => write!(f, "source `{}`", one_line(name, 255)),
+            Self::DeadLetters => f.write_str("dead letters"),
         }
     }
 }

@@ -1,6 +1,5 @@
 //! A run of source records that travel together, and how to name each to the user.
 
-use std::fmt;
 use std::sync::Arc;
 
 use bytes::Bytes;
@@ -8,7 +7,6 @@ use cofferdam_data::{Batch, Chunk, Column, Messages, SourceColumn, SourceRange};
 
 use super::{Lease, Partition, Position};
 use crate::sandbox::Decoder;
-use crate::terminal::one_line;
 
 pub struct Span {
     pub lease: Arc<Lease>,
@@ -165,26 +163,6 @@ impl Span {
         match origins.first().zip(origins.last()) {
             Some((&first, &last)) => self.place(first, last),
             None => self.lease.partition.to_string(),
-        }
-    }
-}
-
-impl fmt::Display for Partition {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::File(path) if path == "-" => f.write_str("standard input"),
-            Self::File(path) => f.write_str(&one_line(path, 1000)),
-            Self::Topic(topic, index) => write!(f, "topic {topic}, partition {index}"),
-            Self::Iggy { stream, topic, index } => {
-                write!(
-                    f,
-                    "stream {}, topic {}, partition {index}",
-                    one_line(stream, 255),
-                    one_line(topic, 255)
-                )
-            }
-            Self::Service(name) => write!(f, "source `{}`", one_line(name, 255)),
-            Self::DeadLetters => f.write_str("dead letters"),
         }
     }
 }

@@ -3,7 +3,7 @@
 //! wasmtime's own cache unpacks and copies an entry at every start, which took 10 ms a component.
 //! These entries are mapped as they are.
 
-use std::fs::{self, File};
+use std::fs;
 use std::hash::{DefaultHasher, Hash, Hasher};
 use std::io::Write;
 use std::os::unix::fs::DirBuilderExt;
@@ -65,9 +65,8 @@ fn store(folder: &Path, entry: &Path, compiled: &[u8]) -> std::io::Result<()> {
             let _ = fs::remove_file(other.path());
         }
     }
-    let draft = entry.with_extension(format!("{:016x}.tmp", fastrand::u64(..)));
-    let mut file = File::create_new(&draft)?;
-    let stored =
-        file.write_all(compiled).and_then(|()| file.sync_all()).and_then(|()| fs::rename(&draft, entry));
-    stored.inspect_err(|_| drop(fs::remove_file(&draft)))
+    let mut draft = tempfile::NamedTempFile::new_in(folder)?;
+    draft.write_all(compiled)?;
+    draft.as_file().sync_all()?;
+    draft.persist(entry).map(drop).map_err(|failed| failed.error)
 }

@@ -1,21 +1,13 @@
 //! One instance's use of `sql`.
 
-use std::collections::HashMap;
-
 use super::bindings::{sql, types};
-use super::network::{MAX_CONNECTIONS, tell};
+use super::connections::not_open;
+use super::network::tell;
 use super::state::{Reply, State};
+use crate::capability::Failure;
 use crate::capability::sql::{Answer, Declined, Session};
-use crate::capability::{Breach, Failure};
 
 type Told<T> = wasmtime::Result<Result<T, sql::Failure>>;
-
-/// The connections that an instance holds. They close with it. On trial there is no session behind one.
-#[derive(Default)]
-pub struct Sessions {
-    open: HashMap<u32, Option<Session>>,
-    last_id: u32,
-}
 
 impl State {
     /// `sent` is what a stand-in goes by, and `pretend` gives the result for its answer.
@@ -27,10 +19,10 @@ impl State {
         work: impl AsyncFnOnce(&mut Session) -> Result<T, Declined>,
     ) -> Told<T> {
         self.spend(0)?;
-        let outcome = match (self.sessions.open.get_mut(&id), &self.grants.stand_in) {
-            (Some(Some(session)), _) => work(session).await,
-            (Some(None), Some(stand_in)) => stand_in.query(&sent()).map(pretend).map_err(Declined::Failed),
-            _ => return Err(Breach("it used a connection that is not open".into()).into()),
+        let outcome = match (self.sessions.get(id)?, &self.grants.stand_in) {
+            (Some(session), _) => work(session).await,
+            (None, Some(stand_in)) => stand_in.query(&sent()).map(pretend).map_err(Declined::Failed),
+            (None, None) => return Err(not_open().into()),
         };
         self.completed_calls += u64::from(outcome.is_ok());
         Ok(outcome.map_err(|declined| match declined {
@@ -49,18 +41,12 @@ impl State {
 impl sql::Host for State {
     async fn connect(&mut self, address: String) -> wasmtime::Result<Reply<u32>> {
         self.spend(1)?;
-        if self.sessions.open.len() >= MAX_CONNECTIONS {
-            return Err(Breach(format!("it holds more than {MAX_CONNECTIONS} connections")).into());
-        }
+        self.sessions.check_room()?;
         let session = match &self.grants.stand_in {
             Some(stand_in) => stand_in.query("").map(|_| None).map_err(Failure::from),
             None => self.grants.databases.connect(&address).await.map(Some),
         };
-        tell(session.map(|session| {
-            self.sessions.last_id = self.sessions.last_id.wrapping_add(1);
-            self.sessions.open.insert(self.sessions.last_id, session);
-            self.sessions.last_id
-        }))
+        tell(session.map(|session| self.sessions.add(session)))
     }
 
     async fn execute(
@@ -105,7 +91,7 @@ impl sql::Host for State {
     }
 
     async fn close(&mut self, id: u32, reuse: bool) -> wasmtime::Result<()> {
-        if let Some(session) = self.sessions.open.remove(&id).flatten().filter(|_| reuse) {
+        if let Some(session) = self.sessions.remove(id).flatten().filter(|_| reuse) {
             session.release().await;
         }
         Ok(())

@@ -1,9 +1,11 @@
 //! Runs connectors: compiled once, limited in time and memory, and never believed.
 
+mod assembly;
 mod bindings;
 mod cache;
 mod catalog;
 mod compiler;
+mod connections;
 mod connector;
 mod convert;
 mod database;
@@ -26,6 +28,7 @@ mod transform;
 mod usage;
 mod wasi;
 
+pub use assembly::Sandbox;
 pub use catalog::{Catalog, Entry};
 pub use compiler::compile_for_parent;
 pub use connector::{CONTRACT_VERSION, Connector, Manifest, Role};
@@ -37,7 +40,7 @@ pub use file_reader::{FileReader, IndexedReader};
 pub use requests::Requests;
 pub use sink::{GuestSink, Written};
 pub use source::{GuestSource, Page};
-pub use stage::{Sandbox, Stage};
+pub use stage::Stage;
 pub use transactions::{StoredState, Transactor};
 pub use transform::{SourceColumns, Transform};
 pub use usage::{StageName, Usage, Usages};

@@ -1,6 +1,5 @@
 //! One instance's use of `http`, `socket`, `registry` and `clock`.
 
-use std::collections::HashMap;
 use std::time::{Duration, SystemTime};
 
 use cofferdam_data::Error;
@@ -9,23 +8,7 @@ use super::bindings::{clock, http, registry, socket};
 use super::state::{Grants, Reply, State};
 use crate::capability::http::{Request, Response};
 use crate::capability::registry::{Registered, Registry};
-use crate::capability::socket::Connection;
 use crate::capability::{Breach, Failure};
-
-pub(super) const MAX_CONNECTIONS: usize = 16;
-
-/// The connections that an instance holds. They close with it.
-#[derive(Default)]
-pub struct Network {
-    open: HashMap<u32, Connection>,
-    last_id: u32,
-}
-
-impl Network {
-    fn get(&mut self, id: u32) -> Result<&mut Connection, Breach> {
-        self.open.get_mut(&id).ok_or_else(|| Breach("it used a connection that is not open".into()))
-    }
-}
 
 impl Grants {
     fn registry(&self) -> Result<&Registry, Error> {
@@ -90,36 +73,31 @@ impl http::Host for State {
 impl socket::Host for State {
     async fn connect(&mut self, address: String) -> wasmtime::Result<Reply<socket::Connection>> {
         self.spend(1)?;
-        if self.network.open.len() >= MAX_CONNECTIONS {
-            return Err(Breach(format!("it holds more than {MAX_CONNECTIONS} connections")).into());
-        }
+        self.sockets.check_room()?;
         let connection = match &self.grants.stand_in {
             Some(stand_in) => stand_in.connect(&address).map_err(Failure::from),
             None => self.grants.sockets.connect(&address).await,
         };
         tell(connection.map(|connection| {
-            self.network.last_id = self.network.last_id.wrapping_add(1);
-            let (id, reused) = (self.network.last_id, connection.is_reused);
-            self.network.open.insert(id, connection);
-            socket::Connection { id, reused }
+            let reused = connection.is_reused;
+            socket::Connection { id: self.sockets.add(connection), reused }
         }))
     }
 
     async fn write(&mut self, id: u32, bytes: Vec<u8>) -> wasmtime::Result<Reply<()>> {
         self.spend(0)?;
-        let written = self.grants.sockets.write(self.network.get(id)?, &bytes).await;
+        let written = self.grants.sockets.write(self.sockets.get(id)?, &bytes).await;
         self.completed_calls += u64::from(written.is_ok() && !bytes.is_empty());
         Ok(written.map_err(Into::into))
     }
 
     async fn read(&mut self, id: u32) -> wasmtime::Result<Reply<Vec<u8>>> {
         self.spend(0)?;
-        Ok(self.grants.sockets.read(self.network.get(id)?).await.map_err(Into::into))
+        Ok(self.grants.sockets.read(self.sockets.get(id)?).await.map_err(Into::into))
     }
 
     async fn close(&mut self, id: u32, reuse: bool) -> wasmtime::Result<()> {
-        if let Some(connection) =
-            self.network.open.remove(&id).filter(|_| reuse && self.grants.stand_in.is_none())
+        if let Some(connection) = self.sockets.remove(id).filter(|_| reuse && self.grants.stand_in.is_none())
         {
             self.grants.sockets.release(connection);
         }

@@ -9,8 +9,7 @@ use tracing::Level;
 use wasmtime::ResourceLimiter;
 
 use super::bindings::{compress, input, log, schemas, types};
-use super::database::Sessions;
-use super::network::Network;
+use super::connections::Connections;
 use super::usage::Usage;
 use super::wasi::Wasi;
 use crate::capability::compress::Codec;
@@ -19,8 +18,8 @@ use crate::capability::input::InputFile;
 use crate::capability::log::Log;
 use crate::capability::registry::Registry;
 use crate::capability::schemas::{Interned, Schemas};
-use crate::capability::socket::Sockets;
-use crate::capability::sql::{self, Databases};
+use crate::capability::socket::{Connection, Sockets};
+use crate::capability::sql::{self, Databases, Session};
 use crate::capability::stand_in::StandIn;
 use crate::capability::{Access, Breach};
 use crate::spec::{Allow, Limits};
@@ -87,8 +86,9 @@ impl Default for Spent {
 pub struct State {
     pub grants: Arc<Grants>,
     pub spent: Spent,
-    pub network: Network,
-    pub sessions: Sessions,
+    pub sockets: Connections<Connection>,
+    /// On trial there is no session behind a connection.
+    pub sessions: Connections<Option<Session>>,
     /// Made on first use.
     pub wasi: Option<Wasi>,
     /// Calls that reached a service and were not turned away.
@@ -101,11 +101,11 @@ pub struct State {
 
 impl State {
     pub fn new(grants: Arc<Grants>) -> Self {
-        let (spent, network, sessions) = Default::default();
+        let (spent, sockets, sessions) = Default::default();
         Self {
             grants,
             spent,
-            network,
+            sockets,
             sessions,
             wasi: None,
             completed_calls: 0,
