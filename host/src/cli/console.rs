@@ -1,4 +1,5 @@
-//! Standard error: the log and the progress bar. All text is made harmless here, on its way out.
+//! What the commands say: the log and the progress bar on standard error, and answers on standard output. All text
+//! is made harmless here, on its way out.
 
 use std::fmt;
 use std::io::{self, IsTerminal, Write};
@@ -19,6 +20,9 @@ use tracing_subscriber::util::SubscriberInitExt;
 use crate::flow::Tally;
 use crate::terminal::{printable, printable_json};
 use crate::{Error, Result, Summary};
+
+/// A longer cell pushes only the rest of its own row aside.
+const WIDEST_COLUMN: usize = 60;
 
 /// The bar that is showing, which must make way for each line.
 static BAR: Mutex<Option<ProgressBar>> = Mutex::new(None);
@@ -134,14 +138,31 @@ pub fn print(text: &str) -> Result<()> {
 
 /// Aligns rows of cells into lines.
 pub fn table(rows: Vec<Vec<String>>) -> String {
-    let width =
-        |column: usize| rows.iter().filter_map(|row| row.get(column)).map(|cell| cell.chars().count()).max();
+    let mut widths: Vec<usize> = vec![0; rows.iter().map(Vec::len).max().unwrap_or(0)];
+    for row in &rows {
+        for (width, cell) in widths.iter_mut().zip(row) {
+            *width = cell.chars().count().clamp(*width, WIDEST_COLUMN);
+        }
+    }
     let line = |row: &Vec<String>| {
-        let cells = row
-            .iter()
-            .enumerate()
-            .map(|(column, cell)| format!("{cell:0$}  ", width(column).unwrap_or(0).min(60)));
+        let cells = row.iter().zip(&widths).map(|(cell, &width)| format!("{cell:width$}  "));
         cells.collect::<String>().trim_end().to_owned() + "\n"
     };
     rows.iter().map(line).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_column_is_as_wide_as_its_widest_cell_up_to_a_limit() {
+        let row = |cells: &[&str]| cells.iter().map(|cell| cell.to_string()).collect::<Vec<_>>();
+        assert_eq!(table(vec![row(&["åäö", "b"]), row(&["c"]), row(&["d", "e"])]), "åäö  b\nc\nd    e\n");
+        let long = "x".repeat(WIDEST_COLUMN + 1);
+        assert_eq!(
+            table(vec![row(&[long.as_str(), "a"]), row(&["", "b"])]),
+            format!("{long}  a\n{}  b\n", " ".repeat(WIDEST_COLUMN))
+        );
+    }
 }
