@@ -90,12 +90,7 @@ impl<'a> Case<'a> {
             sink.connect().await?;
         }
         let expected = subject.fates(&input).await?;
-        if !expected.iter().any(|fate| matches!(fate, Fate::Kept(_))) {
-            return Err(Error::Refused(format!(
-                "no record of its example gets through: the first is {}",
-                show(&expected[0])
-            )));
-        }
+        check_any_is_kept(&expected)?;
         Ok(Self { trial, way, options, input, subject, expected })
     }
 
@@ -111,7 +106,7 @@ impl<'a> Case<'a> {
         let takes_huge = trial.note(way, "huge batch", self.gives_the_same(&self.subject, &huge).await);
         trial.note(way, "any split of the input", self.splits().await);
         trial.note(way, "accounting", self.accounting().await);
-        if let Some(rows) = self.input.rows() {
+        if let Some(rows) = self.input.rows().filter(|rows| !rows.columns.is_empty()) {
             trial.note(way, "schema changes", self.schema_changes(rows).await);
         }
         trial.note(way, "restart mid-stream", self.restart().await);
@@ -195,7 +190,7 @@ impl<'a> Case<'a> {
         good.into_iter().try_for_each(|(&record, fate)| self.compare(record as usize, fate))
     }
 
-    /// It may refuse another schema, and must not take it for the first.
+    /// It may refuse another schema, and must not take it for the first. `rows` has a column.
     async fn schema_changes(&self, rows: &Rows) -> Result<()> {
         let added = Field::new("added_later", DataType::Int32);
         let mut filled = Column::new(&added);
@@ -266,6 +261,14 @@ impl Trial<'_> {
     }
 }
 
+/// A decoder gets no record at all where its component's encoder has rejected every row of the example.
+fn check_any_is_kept(fates: &[Fate]) -> Result<()> {
+    ensure(fates.iter().any(|fate| matches!(fate, Fate::Kept(_))), || match fates.first() {
+        Some(first) => format!("no record of its example gets through: the first is {}", show(first)),
+        None => "its example gives no record to try it on".to_owned(),
+    })
+}
+
 /// The input's records, over and over.
 pub fn huge(input: &Payload) -> Vec<u32> {
     let count =
@@ -279,5 +282,18 @@ pub fn show(fate: &Fate) -> String {
         Fate::Kept(gave) => format!("`{}`", one_line(&gave.join("; "), 200)),
         Fate::Skipped => "skipped".to_owned(),
         Fate::Rejected(reason) => format!("rejected ({reason})"),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_example_must_get_a_record_through() {
+        let complaint = |fates: &[Fate]| check_any_is_kept(fates).unwrap_err().to_string();
+        assert!(complaint(&[]).contains("gives no record"));
+        assert!(complaint(&[Fate::Skipped]).contains("the first is skipped"));
+        assert!(check_any_is_kept(&[Fate::Skipped, Fate::Kept(Vec::new())]).is_ok());
     }
 }
