@@ -13,7 +13,7 @@ const PLACEHOLDER: &str = "my_connector";
 const CAPABILITIES: [&str; 2] = ["http", "socket"];
 const MAX_NAME_BYTES: usize = 64;
 /// A stage's own keys, and the crates that a Rust project uses.
-const RESERVED: [&str; 21] = [
+const RESERVED: [&str; 22] = [
     "allow",
     "batch",
     "encode",
@@ -21,6 +21,7 @@ const RESERVED: [&str; 21] = [
     "on_error",
     "poll_interval",
     "role",
+    "store_positions",
     "transform",
     "verify",
     "verify_via",
@@ -47,14 +48,22 @@ pub enum Language {
 }
 
 impl Language {
-    const ALL: [(&str, Self); 3] = [("rust", Self::Rust), ("python", Self::Python), ("js", Self::Js)];
+    const ALL: [Self; 3] = [Self::Rust, Self::Python, Self::Js];
 
     fn name(self) -> &'static str {
-        Self::ALL[self as usize].0
+        match self {
+            Self::Rust => "rust",
+            Self::Python => "python",
+            Self::Js => "js",
+        }
     }
 
     pub fn test_command(self) -> &'static str {
-        ["cargo test", "python3 -m unittest", "node --test"][self as usize]
+        match self {
+            Self::Rust => "cargo test",
+            Self::Python => "python3 -m unittest",
+            Self::Js => "node --test",
+        }
     }
 }
 
@@ -143,8 +152,9 @@ impl Project {
         let root = load_yaml(&path, "`version`, `name` and `language`")?;
         let table = root.table(&["version", "name", "language", "roles", "capabilities"])?;
         table.require("version")?.choice(&[("1", ())])?;
-        let (name_node, language) =
-            (table.require("name")?, table.require("language")?.choice(&Language::ALL)?);
+        let name_node = table.require("name")?;
+        let languages = Language::ALL.map(|language| (language.name(), language));
+        let language = table.require("language")?.choice(&languages)?;
         let name = name_node.name()?;
         check_name(&name).map_err(|why| name_node.error(why))?;
         let role_names = Role::ALL.map(|role| role.to_string());
