@@ -6,14 +6,16 @@ import { chips, facts, table } from "./widgets.js";
 const CAPABILITIES = new Map([
   ["http", "HTTP requests, to the hosts that a pipeline allows"],
   ["socket", "TCP and TLS streams, to the hosts that a pipeline allows"],
+  ["sql", "Postgres connections, to the hosts that a pipeline allows"],
   ["registry", "The schema registry in its own options"],
   ["input", "Ranges of the file that it is reading"],
   ["schemas", "Tags for the pipeline's schemas"],
   ["compress", "The host's compression codecs"],
   ["log", "Lines in the pipeline's log"],
+  ["clock", "The time, and pauses"],
   ["wasi", "Clocks and random numbers; no files, sockets or environment"],
 ]);
-const REACH_THE_NETWORK = ["http", "socket", "registry"];
+const REACH_THE_NETWORK = ["http", "socket", "sql", "registry"];
 
 /** @param {Component} component */
 export function componentView({ sha256, capabilities, hosts, reveal, addresses, files, roles }) {
