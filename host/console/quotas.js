@@ -59,7 +59,8 @@ export function quotasTab({ signal }, path) {
     patch(meters, uses(tenant).map(meter));
     patch(settings, policy(tenant));
   });
-  poll(signal, 15000, async () => patch(hours, usageTable(await get(`${path}/usage`, signal))));
+  const usage = `${path}/usage?limit=${HOURS_SHOWN}`;
+  poll(signal, 15000, async () => patch(hours, usageTable(await get(usage, signal))));
   return [
     panel("Quota use", h("span", { class: "muted" }, "The highest of any replica"), meters),
     panel("Policy", null, settings),
@@ -81,21 +82,18 @@ function policy({ quotas, network }) {
 function usageTable(usage) {
   if (!usage.length) return empty("Nothing has been metered yet.");
   const headings = ["Records read", "Records written", "Bytes read", "CPU", "Compiling", "Memory"];
-  const rows = usage
-    .toSorted((a, b) => b.hour - a.hour)
-    .slice(0, HOURS_SHOWN)
-    .map((hour) =>
-      h(
-        "tr",
-        { "data-key": hour.hour },
-        h("td", {}, moment(hour.hour).slice(0, -":00".length)),
-        figureCell(count(hour.records_read)),
-        figureCell(count(hour.records_written)),
-        figureCell(bytes(hour.bytes_read)),
-        figureCell(`${compact(hour.cpu_seconds)} s`),
-        figureCell(`${compact(hour.compile_seconds)} s`),
-        figureCell(`${compact(hour.memory_mib_seconds / 3600)} MiB·h`),
-      ),
-    );
+  const rows = usage.map((hour) =>
+    h(
+      "tr",
+      { "data-key": hour.hour },
+      h("td", {}, moment(hour.hour).slice(0, -":00".length)),
+      figureCell(count(hour.records_read)),
+      figureCell(count(hour.records_written)),
+      figureCell(bytes(hour.bytes_read)),
+      figureCell(`${compact(hour.cpu_seconds)} s`),
+      figureCell(`${compact(hour.compile_seconds)} s`),
+      figureCell(`${compact(hour.memory_mib_seconds / 3600)} MiB·h`),
+    ),
+  );
   return table(["Hour", ...headings.map(figureHeading)], rows);
 }
