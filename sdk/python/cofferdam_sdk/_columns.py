@@ -73,7 +73,9 @@ def read(field: Field, columns: Iterator[Column]) -> list[Any]:
             cell if has else None for cell, has in zip(cells, _bits(column.validity, count), strict=True)
         ]
     if field.kind == "dictionary":
-        cells = [None if index is None else children[0][index] for index in cells]
+        # Under a null struct, an index may point past the dictionary.
+        entries = dict(enumerate(children[0]))
+        cells = [entries.get(index) for index in cells]
     return cells
 
 
