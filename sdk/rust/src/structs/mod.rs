@@ -1,7 +1,7 @@
 //! Rows as serde structs. Columns are faster, and this is shorter.
 //!
 //! Fields meet columns by name. Decimals, UUIDs, dates, times and JSON are strings, spelt as in JSON Lines, and
-//! bytes are a `Vec<u8>`. Nothing is rounded or cut: a value that does not fit makes its record a reject.
+//! bytes are a `Vec<u8>`. A value that does not fit rejects its record; only a float is rounded, to `float32`.
 //!
 //! ```
 //! use cofferdam_sdk::structs;
