@@ -66,7 +66,12 @@ pub enum Format {
 
 impl Format {
     pub fn name(self) -> &'static str {
-        ["avro", "parquet", "csv", "json"][self as usize]
+        match self {
+            Self::Avro => "avro",
+            Self::Parquet => "parquet",
+            Self::Csv => "csv",
+            Self::Json => "json",
+        }
     }
 
     /// The first is what the object-store sink writes.
@@ -80,7 +85,7 @@ impl Format {
     }
 
     /// The ending of a packed file does not count.
-    pub fn of_name(path: &str) -> Option<Self> {
+    fn of_name(path: &str) -> Option<Self> {
         let path = path.to_ascii_lowercase();
         let path = path.trim_end_matches(".gz").trim_end_matches(".zst");
         Self::value_variants()

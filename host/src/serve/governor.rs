@@ -77,9 +77,9 @@ impl Watch {
         // What the last one held takes a moment to be freed.
         if is_due && self.evicted_at.is_none_or(|at| at.elapsed() > 5 * TICK) {
             let running = occupants.iter().filter(|one| !one.eviction.is_cancelled());
-            running
-                .max_by_key(|one| one.compartment.memory_bytes())
-                .inspect(|largest| largest.eviction.cancel());
+            if let Some(largest) = running.max_by_key(|one| one.compartment.memory_bytes()) {
+                largest.eviction.cancel();
+            }
             self.evicted_at = Some(Instant::now());
         }
     }

@@ -26,8 +26,10 @@ pub async fn sample(residents: &Residents) {
                 let added = runner.progress.lock().sample();
                 resident.meter.add_records(&added);
                 runner.log.report_left_out();
-                if second % SECONDS_A_POINT == 0 {
-                    resident.status(&runner).inspect(|status| runner.progress.lock().remember(status));
+                if second % SECONDS_A_POINT == 0
+                    && let Some(status) = resident.status(&runner)
+                {
+                    runner.progress.lock().remember(&status);
                 }
             }
             resident.meter.sample(&resident);
