@@ -9,56 +9,77 @@ use serde::{Deserialize, Serialize, Serializer};
 #[derive(Debug, Clone, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Options {
-    /// An Avro record schema with `len`, the field's width, in each field's type; or a list of them.
+    /// A file with an Avro record schema that has `len`, the field's width, in each field's type; or with a
+    /// list of such schemas. This or `copybook` is required.
     #[serde(default, serialize_with = "as_given")]
     pub layout: Option<OptionFile>,
-    /// A COBOL copybook, in place of `layout`.
+    /// A file with a COBOL copybook, in place of `layout`.
     #[serde(default, serialize_with = "as_given")]
     pub copybook: Option<OptionFile>,
-    /// Which of the layout's or copybook's records the rows are, if it has several.
+    /// Which of the layout's or copybook's records the rows are. By default, the only one that is no header
+    /// or trailer.
     pub record: Option<String>,
-    /// Such as iso-8859-1, shift_jis, or cp037 for EBCDIC. Without it: UTF-8, or what a byte-order mark says.
+    /// The text's encoding, such as `iso-8859-1` or `shift_jis`, or an EBCDIC code page such as `cp037`. The
+    /// default is what a byte-order mark says, else UTF-8.
     pub encoding: Option<String>,
-    /// What widths count: `chars`, the default for a layout, or `bytes`.
+    /// What widths count: `chars`, which are Unicode code points, or `bytes`. The default is `chars` for a
+    /// layout. For a copybook it is `bytes`, unless a line shows that it was converted to UTF-8 or UTF-16.
     pub width_unit: Option<WidthUnit>,
-    /// Where spaces are removed from strings: `right`, `left`, `both` or `none`.
+    /// On which side strings lose their spaces.
     #[serde(default)]
     pub trim: Trim,
-    /// `lines` for one record a line, `fixed` for records with nothing between them, `rdw` for a length before each.
+    /// How records are told apart. `lines` end in a line break, `fixed` ones are as long as the longest type,
+    /// and `unpadded` ones as long as their own. The rest have a length before each record: a record
+    /// descriptor word (`rdw`), also in blocks (`rdw_blocks`) or not counting itself (`rdw_exclusive`), or a
+    /// plain number.
     #[serde(default)]
     pub records: Records,
-    /// How many lines at the start of each file are not rows.
+    /// For the decoder: how many lines, or records, at the start of each file are not rows.
     #[serde(default)]
     pub header_lines: u32,
-    /// Which record each value of a field stands for, in a file of several types.
+    /// For several types in one file, in place of `record`: a field, and the record that each of its values
+    /// stands for.
     pub record_types: Option<Discriminator>,
-    /// For several types: `structs` for one schema with a struct for each, or `schemas` for a schema each.
+    /// The rows of `record_types`: `structs` for one schema with `_type` and a nullable struct for each type,
+    /// or `schemas` for a schema each, where each change of type ends a batch.
     #[serde(default)]
     pub types_as: TypesAs,
-    /// The first record of each file, which is checked and gives no row.
+    /// The first record of each file after `header_lines`, which is checked and gives no row. The encoder
+    /// writes it, but not with totals.
     pub header: Option<Control>,
-    /// The last record of each file, which is checked before any row is sent.
+    /// The last record of each file, which is checked before any row is sent, and gives no row. It must check
+    /// something. The encoder writes it, with its totals.
     pub trailer: Option<Control>,
-    /// Which view of a REDEFINES each value of a field stands for.
+    /// For copybooks: rules that each name a field, and the view of a `REDEFINES` that each of its values
+    /// stands for. Without a rule, all views are read, and one that does not parse is null.
     #[serde(default)]
     pub redefines: Vec<Discriminator>,
-    /// Whose defaults apply where COBOL compilers differ. With EBCDIC it is `ibm`.
+    /// For copybooks: whose defaults apply where COBOL compilers differ. With EBCDIC the default is `ibm`.
+    /// Otherwise a copybook that depends on a difference is refused until this or that option is set.
     pub compiler: Option<Compiler>,
-    /// The sizes that binary fields come in.
+    /// For copybooks: the sizes of binary fields in bytes; `1--8` is the fewest that hold the field. The
+    /// default is `2-4-8` for `ibm`, `1-2-4-8` for `gnucobol`, and `1--8` for `micro_focus`.
     pub binary_sizes: Option<BinarySizes>,
-    /// The byte order of COMP, COMP-4, COMP-X and BINARY. The default is `big`.
+    /// For copybooks: the byte order of `COMP`, `COMP-4`, `COMP-X` and `BINARY`. The default is `big`.
     pub byte_order: Option<ByteOrder>,
-    /// The byte order of COMP-5 and of IEEE floats.
+    /// For copybooks: the byte order of `COMP-5`, `BINARY-LONG` and IEEE floats. The default is `big` for
+    /// `ibm`, and `little` for the other compilers.
     pub native_byte_order: Option<ByteOrder>,
-    /// The form of COMP-1 and COMP-2.
+    /// For copybooks: the form of `COMP-1` and `COMP-2`. The default is `hex` for `ibm`, and `ieee` for the
+    /// other compilers.
     pub floats: Option<Floats>,
-    /// Whether the fields after an OCCURS DEPENDING ON follow its last entry, and not its greatest size.
+    /// For copybooks: whether the fields after an `OCCURS DEPENDING ON` follow its last entry in use, and not
+    /// its greatest size. The default is `true` for `ibm`, and `false` for the other compilers.
     pub odo_slide: Option<bool>,
-    /// The point in edited pictures: `comma` for DECIMAL-POINT IS COMMA.
+    /// For copybooks: the point in edited pictures; `comma` stands for `DECIMAL-POINT IS COMMA`. The default
+    /// is `period`, but a picture such as `ZZ9,99` is refused until this is set.
     pub decimal_point: Option<DecimalPoint>,
-    /// How the encoder marks the sign of a DISPLAY number outside EBCDIC. The decoder reads both.
+    /// For the encoder, with a copybook: how a `DISPLAY` number such as -123 is written outside EBCDIC, as
+    /// `12L` (`overpunch`) or `12s` (`ascii`). The default is `ascii` for `gnucobol` and `micro_focus`, else
+    /// `overpunch`. The decoder reads both.
     pub signs: Option<Signs>,
-    /// How the encoder ends lines: by default `lf`, or in EBCDIC `nl`. The decoder reads all.
+    /// For the encoder: how lines end. The default is `lf`; in EBCDIC it is `nl`, which no other encoding
+    /// has. The decoder reads all.
     pub line_ending: Option<LineEnding>,
 }
 
@@ -68,9 +89,10 @@ pub struct Options {
 pub struct Discriminator {
     /// The field's name, as `NAME` or `GROUP.NAME`.
     pub field: String,
-    /// For each value, the name of what it chooses.
+    /// `{ VALUE: NAME }`: the record or view that each value stands for. Text is compared without its
+    /// padding, and a number by its value.
     pub values: BTreeMap<String, String>,
-    /// What any other value chooses. Without it, such a record is rejected.
+    /// The record or view that any other value stands for. Without it, such a record is rejected.
     pub otherwise: Option<String>,
 }
 
@@ -84,26 +106,28 @@ impl Discriminator {
 #[derive(Debug, Clone, Deserialize, Serialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Control {
-    /// Its record's name, in its own file or else in the rows' layout or copybook.
+    /// Its record's name, in its own layout or copybook, or else in the rows'. By default, the only record of
+    /// its own file.
     pub record: Option<String>,
-    /// A layout of its own.
+    /// A layout file of its own, if the rows have a layout.
     #[serde(default, serialize_with = "as_given")]
     pub layout: Option<OptionFile>,
-    /// A copybook of its own.
+    /// A copybook of its own, if the rows have a copybook.
     #[serde(default, serialize_with = "as_given")]
     pub copybook: Option<OptionFile>,
-    /// Fields, and the values that they must have.
+    /// `{ FIELD: VALUE }`: fields, and the values that they must have.
     #[serde(default)]
     pub values: BTreeMap<String, String>,
-    /// The field that holds the number of rows.
+    /// The field that holds the number of rows, rejected ones included.
     pub count: Option<String>,
-    /// What `count` counts beside the rows.
+    /// `[header]`, `[trailer]` or both, if `count` counts those too.
     #[serde(default)]
     pub count_includes: Vec<Edge>,
-    /// Fields that hold the number of records of one type, and that type.
+    /// `{ FIELD: TYPE }`: fields that hold the number of records of one type.
     #[serde(default)]
     pub counts: BTreeMap<String, String>,
-    /// Fields that hold a total, and the rows' field that each is the sum of.
+    /// `{ FIELD: SUMMED }`: fields that hold the exact sum of an integer or decimal field, over every type
+    /// that has it and every entry of a list. `TYPE.NAME` means one type's. Nulls add nothing.
     #[serde(default)]
     pub sums: BTreeMap<String, String>,
 }

@@ -20,14 +20,17 @@ const EXAMPLE: &str = r#"{ "options": { "count": 20000 } }"#;
 #[derive(Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Options {
-    /// `NAME: TYPE`, or `NAME: { type: TYPE, ... }`. The types are sequence, integer, float, decimal, boolean,
-    /// choice, text, uuid, timestamp and now. By default, a shop's orders.
+    /// `NAME: TYPE`, or `NAME: { type: TYPE, ... }` with the type's settings. The types are `sequence`,
+    /// `integer`, `float`, `decimal`, `boolean`, `choice`, `text`, `uuid`, `timestamp` and `now`. The default
+    /// is a shop's orders: `id`, `placed_at`, `customer`, `region`, `quantity`, `price`, `paid` and `note`.
     fields: Option<Fields>,
-    /// How many messages there are, over all runs. By default they never end, even with `--until-end`.
+    /// How many messages there are, over all runs. Raise it to get more. By default they never end, even with
+    /// `--until-end`.
     count: Option<u64>,
-    /// Messages a second. By default, as many as the sinks take.
+    /// Messages a second, such as `5000` or `0.1`. They come in up to ten groups a second, and a source that
+    /// was held up makes up for one second at most. By default, as many as the sinks take.
     rate: Option<f64>,
-    /// Another seed gives other random values.
+    /// What the random values depend on: another seed gives others.
     #[serde(default)]
     seed: u64,
 }

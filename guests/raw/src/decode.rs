@@ -12,7 +12,7 @@ const MAX_FILE_BYTES: usize = 64 << 20;
 #[derive(serde::Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Options {
-    /// The column's name. The default is `value`.
+    /// The name of the one column, which holds each message or whole file as bytes. The default is `value`.
     column: Option<String>,
 }
 

@@ -15,9 +15,10 @@ use crate::split::{LineSplitter, line_ends};
 #[derive(serde::Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Options {
-    /// The column's name. The default is `text`.
+    /// The name of the one column, which holds each message or line as text. The default is `text`.
     column: Option<String>,
-    /// Such as `windows-1252` or `utf-16le`. The default is what a byte-order mark says, else UTF-8.
+    /// The text's encoding, such as `windows-1252`, `utf-16le` or `shift_jis`. The default is what a
+    /// byte-order mark says, else UTF-8.
     encoding: Option<String>,
 }
 

@@ -15,7 +15,8 @@ const EXAMPLE: &str = r#"{ "options": { "column": "name" } }"#;
 #[derive(serde::Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Options {
-    /// The column to write. It is needed only where the rows have several.
+    /// The column to write, of any type. It is needed only where the rows have several; the others are left
+    /// out.
     column: Option<String>,
 }
 

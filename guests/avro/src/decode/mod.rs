@@ -35,15 +35,20 @@ use crate::schema::{AvroSchema, SchemaError};
 #[derive(serde::Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Options {
-    /// The schema of messages that are bare datums or single objects.
+    /// A file with the schema of messages that are bare datums or single objects. Container files hold their
+    /// own, and take none of `schema`, `registry` and `schemas`.
     schema: Option<OptionFile>,
-    /// The schema registry that knows the ids of Confluent-framed messages.
+    /// The URL of the schema registry that knows the ids of Confluent-framed messages. A registered schema
+    /// may have references.
     registry: Option<Registry>,
-    /// The schema for each id of Confluent-framed messages, where there is no registry.
+    /// `{ ID: FILE }`: the schema for each id of Confluent-framed messages, in place of `registry`.
     schemas: Option<BTreeMap<String, OptionFile>>,
-    /// What stands before each message. The default is `bare` with `schema`, else `confluent`.
+    /// What stands before each message: nothing (`bare`), `C3 01` and a fingerprint (`single_object`), or a
+    /// zero byte and an id (`confluent`). The default is `bare` with `schema`, else `confluent`.
     framing: Option<Framing>,
-    /// Resolve every record to this schema.
+    /// A file with the schema that every record is resolved to, in files and messages alike. Without it, a
+    /// record keeps its writer's schema, and compatible versions in Confluent-framed messages share one that
+    /// widens.
     reader_schema: Option<OptionFile>,
 }
 

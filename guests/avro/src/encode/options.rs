@@ -11,24 +11,28 @@ use crate::framing::Framing;
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Options {
-    /// The codec of a file's blocks. The default is `snappy`.
+    /// For files: the codec of their blocks. `null` is `none`, and `zstandard` is `zstd`. The default is
+    /// `snappy`.
     pub compression: Option<Compression>,
-    /// Write with exactly this schema, not with one derived from the rows.
+    /// A file with the schema to write. Without it or `use`, the schema is derived from the rows.
     pub schema: Option<OptionFile>,
-    /// What stands before each message. The default is `confluent` with a registry, else `bare`.
+    /// For messages: what stands before each. The default is `confluent` with `registry`, else `bare`.
     pub framing: Option<Framing>,
-    /// The schema registry that gives the schema its id.
+    /// For messages: the URL of the schema registry that gives the schema its id.
     pub registry: Option<Registry>,
-    /// The subject that the schema is registered under.
+    /// The subject that the schema is registered under. By default, `subject_strategy` names it.
     pub subject: Option<String>,
-    /// How the subject is named. The default is `topic`.
+    /// In place of `subject`: `topic` for `TOPIC-value` or `TOPIC-key`, `record` for the record's full name,
+    /// or `topic_record` for `TOPIC-` and that name. The default is `topic`.
     pub subject_strategy: Option<SubjectStrategy>,
-    /// Whether a schema that the registry lacks is registered. The default is true.
+    /// Whether a schema that the registry lacks is registered. With `false`, it must already be under the
+    /// subject. The default is `true`.
     pub auto_register: Option<bool>,
-    /// Write with a registered schema: the subject's `latest`, or the one with this id.
+    /// Writes with a registered schema, in place of `schema`: `latest` for the subject's newest, or an id.
     #[serde(rename = "use")]
     pub registered: Option<Use>,
-    /// With `use`, refuse a registered schema that is not the rows' own.
+    /// With `use`: refuses a registered schema that differs from the rows' own in names, order, types or
+    /// nullability.
     #[serde(default)]
     pub exact: bool,
 }

@@ -22,43 +22,57 @@ use crate::value::number::{Mark, Thousands};
     "encoding": "the file's, such as utf-8",
 }))]
 pub struct Options {
-    /// Names and types, such as `id: int64`. Without it, types are inferred. Messages need it.
+    /// Names and types, such as `id: int64`, in the order of the output. Lists, maps and structs are refused;
+    /// use `json`. By default they are inferred, but messages need them.
     pub columns: Option<Columns>,
-    /// For a column of the file that `columns` lacks: `fail`, `ignore` or `infer`.
+    /// What to do with a column of the file that `columns` lacks. The default is `fail`.
     #[serde(default)]
     pub other_columns: OtherColumns,
-    /// For one of `columns` that the header lacks: `fail`, or `allow` to make it null.
+    /// What to do when the header lacks one of `columns`: `allow` makes it null. The default is `fail`.
     #[serde(default)]
     pub missing_columns: MissingColumns,
-    /// One character, or `tab`. Without it: a comma, semicolon, tab or pipe, whichever the file uses.
+    /// One ASCII character, or `tab`. By default, what a first line such as `sep=;` says, else the comma,
+    /// semicolon, tab or pipe that the file uses. In messages, a comma.
     pub separator: Option<String>,
-    /// The character that encloses cells, or "" for none. Without it: a double or single quote.
+    /// The character that encloses cells, or `""` for none. The default is `"`; or `'` if that encloses every
+    /// name, or makes ragged rows even.
     pub quote: Option<String>,
-    /// The character before a quote, separator or line break that is text, or "" for none.
+    /// The character that makes the next quote, separator, line break or escape text, or `""` for none.
+    /// Before anything else it is text itself. By default there is none; or `\` if `\"` breaks the rows
+    /// otherwise.
     pub escape: Option<String>,
-    /// Such as windows-1252 or shift_jis. Without it: UTF-8 or UTF-16.
+    /// The text's encoding, such as `windows-1252` or `shift_jis`. The default is UTF-8 or UTF-16, with or
+    /// without a byte-order mark.
     pub encoding: Option<String>,
-    /// Whether a row names the columns.
+    /// Whether a row of each file has the columns' names. By default it is detected.
     pub header: Option<bool>,
-    /// How many rows, empty ones included, come before the header or the data. Without it, titles are detected.
+    /// How many rows, empty ones included, lie above the header, or above the data if there is none. By
+    /// default, titles are detected.
     pub skip_rows: Option<u32>,
-    /// How many rows at the end of each file, empty ones aside, are not data.
+    /// How many rows at the end of each file, empty ones aside, are not data; up to 255. A pipe is then first
+    /// copied to a file. By default there are none, and a last row labelled `Total` or the like stops the
+    /// file.
     pub footer_rows: Option<u8>,
-    /// For a row of nothing but separators: `skip`, or `keep` as nulls.
+    /// What to do with a row of only separators: `keep` reads it as nulls. The default is `skip`.
     #[serde(default)]
     pub empty_rows: EmptyRows,
-    /// "." or ",".
+    /// The mark before a number's fraction: `"."` or `","`. By default it is detected.
     pub decimal_mark: Option<String>,
-    /// ",", ".", " " or "'", or "" for none.
+    /// What stands between groups of digits: `","`, `"."`, `" "`, `"'"`, or `""` for none. By default, any of
+    /// them that is not the decimal mark.
     pub thousands: Option<String>,
-    /// How dates are written, as for strftime, such as "%d/%m/%Y".
+    /// How dates are written, as for `strftime`, such as `"%d/%m/%Y"`. It also gives the order of day and
+    /// month in the file's other dates and timestamps. `%s` applies only to declared columns. By default it
+    /// is detected.
     pub date_pattern: Option<String>,
-    /// Texts that mean null, as an empty cell does, such as [NA, "n/a"].
+    /// Texts that mean null, as an empty cell does, such as `["NULL", "n/a"]`.
     #[serde(default)]
     pub null_values: Vec<String>,
-    /// Whether those and the empty cell are null within quotes too. Without it: only where every cell is quoted.
+    /// Whether `""` and quoted `null_values` are null. By default, only if the header and the first row have
+    /// every cell quoted.
     pub quoted_nulls: Option<bool>,
-    /// Whether to drop spaces around text that is not quoted. Without it: only if the header is spaced out.
+    /// Whether spaces around unquoted text are dropped. Other types are always trimmed. By default, only if a
+    /// space follows each separator in the header.
     pub trim: Option<bool>,
     /// Removes the apostrophe that the encoder puts before a text that looks like a formula.
     #[serde(default)]

@@ -10,22 +10,23 @@ use crate::syntax::{self, guard};
 #[derive(Debug, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Options {
-    /// Whether a file starts with the columns' names. It does unless this is false.
+    /// Whether a file starts with a row of the columns' names. The default is `true`. A message has none.
     pub header: Option<bool>,
-    /// One character, or `tab`. Without it: a comma.
+    /// One ASCII character, or `tab`. The default is a comma.
     pub separator: Option<String>,
-    /// "." or ",".
+    /// The mark before a number's fraction: `"."` or `","`. The default is `"."`.
     pub decimal_mark: Option<String>,
-    /// `lf` or `crlf`.
+    /// How each row of a file ends. The default is `lf`. A message has no ending.
     #[serde(default)]
     pub line_ending: LineEnding,
     /// Starts a file with a byte-order mark, by which Excel knows that it is UTF-8.
     #[serde(default)]
     pub bom: bool,
-    /// What null is written as. Without it: an empty cell.
+    /// A word for null, such as `"NULL"`, in place of an empty cell. A text that equals it is quoted.
     #[serde(default)]
     pub null_value: String,
-    /// Puts an apostrophe before a text that a spreadsheet would run as a formula. On by default, except for keys.
+    /// Puts `'` before a text, name or base64 value that starts with `=`, `+`, `-`, `@`, a tab or CR, so that
+    /// a spreadsheet does not run it. The default is `true`, except for keys.
     pub formula_guard: Option<bool>,
 }
 

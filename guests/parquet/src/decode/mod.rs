@@ -35,7 +35,8 @@ const MAX_PIECE_ROWS: usize = 1 << 16;
 #[derive(serde::Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct ParquetDecoder {
-    /// The unit of the INT96 timestamps that Spark, Hive and Impala write.
+    /// The unit in which the `INT96` timestamps of Spark, Hive and Impala are given. A value that does not
+    /// fit it exactly is a bad record. The default is `micros`.
     #[serde(default)]
     int96: Int96Unit,
 }

@@ -33,7 +33,7 @@ const GROUP_BYTES: u32 = 64 << 20;
 #[derive(serde::Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Options {
-    /// Of each page.
+    /// The codec of each page. `lz4` is Parquet's `LZ4_RAW`. The default is `snappy`.
     #[serde(default)]
     compression: Codec,
 }
@@ -80,7 +80,7 @@ impl Encoder for ParquetEncoder {
     }
 
     fn plan(&mut self, input: &Shape) -> Result<(Plan, Planned)> {
-        let Shape::Rows(schema) = input else { return Err(Error::fatal("the parquet encoder takes rows")) };
+        let Shape::Rows(schema) = input else { return Err(not_rows()) };
         Ok((Plan::new(schema)?, Planned { output: Shape::Raw, reader_options: Some(serde_json::json!({})) }))
     }
 
@@ -99,9 +99,7 @@ impl Encoder for ParquetEncoder {
     fn encode_group(&mut self, plan: &mut Plan, inputs: Vec<Payload>) -> Result<Group> {
         let (mut batches, mut rejects, mut seen) = (Vec::new(), Vec::new(), 0);
         for input in inputs {
-            let Payload::Rows(rows) = input else {
-                return Err(Error::fatal("the parquet encoder takes rows"));
-            };
+            let Payload::Rows(rows) = input else { return Err(not_rows()) };
             let (unfit, count) = (values::unfit_rows(plan, &rows), rows.len);
             batches.push(if unfit.is_empty() { rows } else { rows.take(&Reject::survivors(&unfit, count)) });
             rejects.extend(unfit.into_iter().map(|reject| Reject { index: reject.index + seen, ..reject }));
@@ -187,4 +185,8 @@ fn failed(error: ParquetError) -> Error {
 
 fn no_messages() -> Error {
     Error::fatal("Parquet is a format of files, not of messages; use the sink `object_store`")
+}
+
+fn not_rows() -> Error {
+    Error::fatal("the parquet encoder takes rows")
 }
