@@ -4,6 +4,7 @@
 //! columns. A tree of values in between, as `apache-avro` builds, is about ten times slower.
 
 mod container;
+mod convert;
 mod decode;
 mod encode;
 mod framing;

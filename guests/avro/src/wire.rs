@@ -51,34 +51,3 @@ pub unsafe fn copy_short(from: *const u8, to: *mut u8) {
         to.add(1).write_unaligned(second);
     }
 }
-
-/// Reads the 8-4-4-4-12 form, in either case.
-pub fn parse_uuid(text: &[u8]) -> Option<[u8; 16]> {
-    const PAIRS: [usize; 16] = [0, 2, 4, 6, 9, 11, 14, 16, 19, 21, 24, 26, 28, 30, 32, 34];
-    let text: &[u8; 36] = text.try_into().ok()?;
-    if [text[8], text[13], text[18], text[23]] != [b'-'; 4] {
-        return None;
-    }
-    let digit = |at: usize| char::from(text[at]).to_digit(16);
-    let mut uuid = [0; 16];
-    for (byte, at) in uuid.iter_mut().zip(PAIRS) {
-        *byte = (digit(at)? << 4 | digit(at + 1)?) as u8;
-    }
-    Some(uuid)
-}
-
-/// The start of some bytes, quoted and escaped for a message.
-pub fn excerpt(bytes: &[u8]) -> String {
-    const SHOWN: usize = 40;
-    let more = if bytes.len() > SHOWN { "..." } else { "" };
-    format!("\"{}{more}\"", bytes[..bytes.len().min(SHOWN)].escape_ascii())
-}
-
-/// Multiplies by ten to the power `shift`, unless that overflows or drops a digit.
-pub fn rescale(value: cofferdam_sdk::I256, shift: i32) -> Option<cofferdam_sdk::I256> {
-    if shift == 0 {
-        return Some(value);
-    }
-    let factor = cofferdam_sdk::I256::new(10).checked_pow(shift.unsigned_abs())?;
-    if shift > 0 { value.checked_mul(factor) } else { (value % factor == 0).then(|| value / factor) }
-}

@@ -18,7 +18,7 @@ const MAX_BLOCK_REJECTS: usize = 100_000;
 
 pub struct Files {
     /// The user's. Without one, each file is read with its own schema.
-    pub reader: Option<Reader>,
+    reader: Option<Reader>,
     /// The latest file's schema, and its program.
     latest: Option<(Vec<u8>, Program)>,
 }
@@ -35,11 +35,10 @@ impl Files {
             let (mut rest, mut first) = (bytes, 0);
             while !rest.is_empty() {
                 let start = context.offset + (bytes.len() - rest.len()) as u64;
-                let head = BlockHead::read(&mut rest).map_err(|_| stray())?;
-                let block = rest.split_off(..head.content_bytes + MARKER_BYTES).ok_or_else(stray)?;
-                let records = first..first + head.records as usize;
+                let (count, content) = take_block(&mut rest)?;
+                let records = first..first + count as usize;
                 first = records.end;
-                let damage = match context.compression.unpack(&block[..head.content_bytes]) {
+                let damage = match context.compression.unpack(content) {
                     Ok(datums) => {
                         padded.set(&datums);
                         let input = padded.cursor(0..datums.len());
@@ -74,14 +73,12 @@ impl Files {
         let writer = &self.program(context.schema)?.writer;
         let (mut originals, mut first) = (vec![None; wanted.len()], 0);
         while !bytes.is_empty() {
-            let head = BlockHead::read(&mut bytes).map_err(|_| stray())?;
-            let block = bytes.split_off(..head.content_bytes + MARKER_BYTES).ok_or_else(stray)?;
-            let records = first..first + head.records;
+            let (count, content) = take_block(&mut bytes)?;
+            let records = first..first + count;
             first = records.end;
             let slots = wanted.partition_point(|&record| record < records.start)
                 ..wanted.partition_point(|&record| record < records.end);
-            let unpacked =
-                (!slots.is_empty()).then(|| context.compression.unpack(&block[..head.content_bytes]));
+            let unpacked = (!slots.is_empty()).then(|| context.compression.unpack(content));
             let Some(Ok(datums)) = unpacked else { continue };
             padded.set(&datums);
             let walked = records.into_iter().try_fold(padded.cursor(0..datums.len()), |input, record| {
@@ -115,6 +112,13 @@ impl Files {
         };
         Ok(&self.latest.insert(latest).1)
     }
+}
+
+/// The next block's count of records, and its content.
+fn take_block<'a>(bytes: &mut &'a [u8]) -> Result<(u32, &'a [u8])> {
+    let head = BlockHead::read(bytes).map_err(|_| stray())?;
+    let block = bytes.split_off(..head.content_bytes + MARKER_BYTES).ok_or_else(stray)?;
+    Ok((head.records, &block[..head.content_bytes]))
 }
 
 fn stray() -> Error {

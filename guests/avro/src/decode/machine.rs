@@ -9,8 +9,9 @@ use super::program::{Conversion, Filler, Op, Program, Routine, Step};
 use super::skip::skip;
 use super::sprint::sprint;
 use super::table::Buffers;
+use crate::convert::{excerpt, parse_uuid, rescale};
 use crate::schema::MAX_VALUE_DEPTH;
-use crate::wire::{SLACK, excerpt, parse_uuid, rescale};
+use crate::wire::SLACK;
 
 /// What an item that takes no input counts as, against [`MAX_FILLER_BYTES`].
 const WEIGHTLESS_ITEM_BYTES: usize = 16;

@@ -12,9 +12,9 @@ use super::machine::Failure;
 use super::program::Program;
 use super::versions::Versions;
 use crate::container::MAGIC;
+use crate::convert::excerpt;
 use crate::framing::{CONFLUENT_MAGIC, SINGLE_OBJECT_MAGIC};
 use crate::schema::AvroSchema;
-use crate::wire::excerpt;
 
 const SCHEMA_ID_HEADER: &str = "__value_schema_id";
 

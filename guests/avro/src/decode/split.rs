@@ -3,8 +3,9 @@
 use cofferdam_sdk::{Chunk, Error, Result, Splitter};
 
 use crate::container::{CODEC_KEY, Compression, MAGIC, SCHEMA_KEY};
+use crate::convert::excerpt;
 use crate::schema::AvroSchema;
-use crate::wire::{MAX_VARINT_BYTES, excerpt, unzigzag};
+use crate::wire::{MAX_VARINT_BYTES, unzigzag};
 
 const MAX_HEADER_BYTES: usize = 16 << 20;
 const MAX_BLOCK_BYTES: usize = 256 << 20;

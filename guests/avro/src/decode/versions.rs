@@ -11,7 +11,7 @@ use crate::schema::{AvroSchema, SchemaError};
 
 /// The schema that rows are read with, and its columns.
 pub struct Reader {
-    pub schema: AvroSchema,
+    schema: AvroSchema,
     pub table: Rc<Table>,
 }
 

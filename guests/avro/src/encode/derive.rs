@@ -5,7 +5,8 @@ use std::collections::HashSet;
 use cofferdam_sdk::{DataType, Field, Schema, TimeUnit};
 use serde_json::{Value, json};
 
-use crate::schema::rows::{DOC_METADATA, NAME_METADATA, SCHEMA_METADATA, first_difference, type_difference};
+use crate::schema::compare::{first_difference, type_difference};
+use crate::schema::rows::{DOC_METADATA, NAME_METADATA, SCHEMA_METADATA};
 use crate::schema::{Attributes, AvroSchema, COLUMN_ATTRIBUTE, Id, RecordField, Type, claim_name};
 
 /// With `alone`, the schema is that of the only column, without a record around it.

@@ -11,9 +11,10 @@ use serde::de::{Deserializer, MapAccess, Visitor};
 use serde_json::value::RawValue;
 
 use super::value::{Misfit, Number, Width, Written, is_not};
+use crate::convert::{parse_uuid, rescale};
 use crate::schema::rows::{DURATION_PARTS, column_names};
 use crate::schema::{AvroSchema, Id, Logical, MAX_VALUE_DEPTH, RecordField, Type};
-use crate::wire::{parse_uuid, rescale, write_bytes, write_long};
+use crate::wire::{write_bytes, write_long};
 
 pub fn write(out: &mut Vec<u8>, schema: &AvroSchema, id: Id, json: &[u8]) -> Written {
     let json: &RawValue = serde_json::from_slice(json).map_err(Misfit::new)?;

@@ -5,7 +5,7 @@ use cofferdam_sdk::{Error, Result, Target};
 
 use super::options::{Options, SubjectStrategy, Use};
 use crate::schema::AvroSchema;
-use crate::schema::rows::first_difference;
+use crate::schema::compare::first_difference;
 
 const FORMAT: &str = "AVRO";
 

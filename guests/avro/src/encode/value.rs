@@ -6,8 +6,9 @@ use std::rc::Rc;
 use cofferdam_sdk::text::{write_uuid, write_value};
 use cofferdam_sdk::{Column, DataType, Field, I256};
 
+use crate::convert::{excerpt, parse_uuid, rescale};
 use crate::schema::{AvroSchema, Id};
-use crate::wire::{excerpt, parse_uuid, rescale, write_bytes, write_long};
+use crate::wire::{write_bytes, write_long};
 
 /// One field of a record.
 #[derive(Debug)]

@@ -1,5 +1,6 @@
 //! Avro schemas, as a graph in which a named type is one node however often it is used.
 
+pub mod compare;
 mod default;
 mod parse;
 mod print;

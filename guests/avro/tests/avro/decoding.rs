@@ -78,6 +78,7 @@ fn each_fault_names_its_column_and_cause() {
         (logical("bytes", "decimal"), string([]), "has no bytes"),
         (logical("int", "time-millis"), long(86_400_000), "86400000 is not within a day"),
         (logical("string", "uuid"), string("nope"), r#""nope" is not a UUID"#),
+        (logical("string", "uuid"), string("0".repeat(32)), "is not a UUID"),
         (array("long"), long(1 << 30), "ends in the middle of a value"),
         (array("null"), [long(1 << 30), long(0)].concat(), "take over 16 MiB"),
     ] {
