@@ -190,3 +190,9 @@ fn least_of(bytes: &[u8; STRIDE]) -> i8x16 {
 fn lanes(bytes: &[u8; 16]) -> i8x16 {
     wide::bytemuck::cast(*bytes)
 }
+
+/// Digits follow the cell, as they do when the next field is a number.
+#[cfg(test)]
+pub fn with_cell<T>(text: &[u8], read: impl Fn(Cell) -> T) -> T {
+    read(Cell::new(&[text, &[b'7'; BLOCK]].concat(), text.len()).unwrap())
+}

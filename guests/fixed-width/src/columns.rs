@@ -6,13 +6,13 @@
 use std::ops::RangeInclusive;
 
 use cofferdam_sdk::{Column, Reject, Rows};
+use cofferdam_spelling::quote::quote;
 
 use crate::cell::{BLOCK, Cell};
 use crate::layout::{Kind, Slot};
 use crate::tile::{Cells, GROUP_ROWS, Tile};
 use crate::value::{self, Fault, Stencil, Temporal, TemporalFormat, quick};
 use crate::{Format, Trim};
-use cofferdam_spelling::quote::quote;
 
 pub struct Columns<'a> {
     format: &'a Format,

@@ -1,7 +1,7 @@
 //! One Avro layout, and the quick way to read files that need nothing more.
 //!
-//! `split` cuts such a file into chunks of whole records. For each chunk, `record` checks the records and
-//! gathers them in a `tile`, and `columns` reads each tile one column at a time.
+//! `split` cuts such a file into chunks of whole records. For each chunk, `record` gathers the records in a
+//! `tile`, the unusual ones by way of `rewrite`, and `columns` reads each tile one column at a time.
 
 use std::rc::Rc;
 use std::sync::Arc;

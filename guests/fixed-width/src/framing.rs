@@ -1,11 +1,16 @@
 //! Where one record ends and the next begins. Splitting and decoding share it, so they agree.
 
+use cofferdam_spelling::charset::{Charset, Units};
+
 use crate::cell::Cell;
 use crate::{Format, Records, WidthUnit};
-use cofferdam_spelling::charset::{Charset, Units};
 
 /// DOS marks the end of a file with ^Z.
 pub const END_OF_FILE: u8 = 0x1a;
+/// A record of at least this many asterisks is a footer, which ends the rows.
+pub const FOOTER_ASTERISKS: u8 = 12;
+/// By how much a record may outgrow the layout and still be one bad record, and not a bad file.
+pub const MAX_SURPLUS_BYTES: usize = 1 << 20;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Rule {

@@ -1,4 +1,4 @@
-//! Where a record's fields lie and how each is written, whichever kind of file described them.
+//! Where the fields of an Avro layout lie, and how each is written.
 
 use std::collections::HashSet;
 use std::ops::Range;

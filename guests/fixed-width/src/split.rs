@@ -4,16 +4,11 @@
 use std::rc::Rc;
 
 use cofferdam_sdk::{Chunk, Error, Result, Splitter};
-
-use crate::framing::{END_OF_FILE, Framing};
-use crate::{Format, Records, hints};
 use cofferdam_spelling::charset::{Bom, Charset, Units};
 use cofferdam_spelling::quote::MAX_QUOTED_CHARS;
 
-const FOOTER_ASTERISKS: u8 = 12;
-
-/// By how much a line may outgrow the layout and still be one bad record, and not a bad file.
-const MAX_SURPLUS_BYTES: usize = 1 << 20;
+use crate::framing::{END_OF_FILE, FOOTER_ASTERISKS, Framing, MAX_SURPLUS_BYTES};
+use crate::{Format, Records, hints};
 
 /// What a chunk needs from earlier in its file.
 pub struct Context<'a> {

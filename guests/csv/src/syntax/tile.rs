@@ -16,7 +16,7 @@ const MAX_BOUNDS: usize = 1 << 20;
 pub struct Row {
     /// The index of its first cell's start in the tile's bounds.
     pub first: u32,
-    /// None if the text ends within its quotes.
+    /// Zero if the text ends within its quotes.
     pub cells: u32,
 }
 

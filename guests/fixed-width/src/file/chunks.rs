@@ -62,7 +62,7 @@ impl Splitter for Chunker {
             let is_after_rows = |number: u64| trailer.is_some_and(|trailer| number >= trailer);
             match record {
                 Some((number, _, record))
-                    if Some(number) > *trailer && trailer.is_some() && record.ending != Ending::Blank =>
+                    if trailer.is_some_and(|trailer| number > trailer) && record.ending != Ending::Blank =>
                 {
                     return Err("the file changed after its trailer was checked".to_owned());
                 }

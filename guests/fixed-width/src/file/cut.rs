@@ -5,12 +5,10 @@ use cofferdam_spelling::charset::{Bom, Units};
 use super::prefix::read_prefix;
 use crate::code::Code;
 use crate::ebcdic::{LINE_FEED, NEW_LINE};
-use crate::framing::END_OF_FILE;
+use crate::framing::{END_OF_FILE, FOOTER_ASTERISKS};
 use crate::record_type::{Ending, Located};
 use crate::spec::Spec;
 use crate::{Records, WidthUnit};
-
-const FOOTER_ASTERISKS: usize = 12;
 
 /// Where the first line feed starts. EBCDIC has two, and transfers add ASCII's.
 pub fn line_break(bytes: &[u8], code: Code) -> Option<usize> {
@@ -60,8 +58,8 @@ pub fn is_end_mark(spec: &Spec, bytes: &[u8], code: Code) -> bool {
             code.charset.units().of(bytes).take_while(|&unit| unit == u16::from(code.native(b'*'))).count()
         }
     };
-    let rest =
-        &bytes[if asterisks >= FOOTER_ASTERISKS { asterisks * code.charset.units().size() } else { 0 }..];
+    let is_footer = asterisks >= usize::from(FOOTER_ASTERISKS);
+    let rest = &bytes[if is_footer { asterisks * code.charset.units().size() } else { 0 }..];
     let is_closing = |rest: &[u8]| rest.iter().all(is_break) || code.is_all(rest, b"\r\n\x1a");
     !bytes.is_empty() && (is_closing(rest) || (rest.len() < bytes.len() && code.is_all(rest, b" \t\r\n\x1a")))
 }

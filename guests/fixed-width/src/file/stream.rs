@@ -9,12 +9,10 @@ use super::prefix::{read_block_descriptor, read_prefix};
 use super::suspect::{check_record, check_start, endless, start_bytes};
 use crate::code::Code;
 use crate::copybook::{Reader, Record};
+use crate::framing::MAX_SURPLUS_BYTES;
 use crate::record_type::{Ending, Located, RecordType};
 use crate::spec::Spec;
 use crate::{Records, Trim, decode};
-
-/// By how much a record may outgrow the layout and still be one bad record, and not a bad file.
-const MAX_SURPLUS_BYTES: usize = 1 << 20;
 
 /// The next bytes of the file.
 pub struct Piece<'a> {

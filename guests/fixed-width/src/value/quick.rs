@@ -68,13 +68,8 @@ mod tests {
     use proptest::prelude::*;
 
     use super::*;
-    use crate::cell::BLOCK;
+    use crate::cell::with_cell;
     use crate::value;
-
-    /// Digits follow the cell, as they do when the next field is a number.
-    fn with_cell<T>(text: &[u8], read: impl Fn(Cell) -> T) -> T {
-        read(Cell::new(&[text, &[b'7'; BLOCK]].concat(), text.len()).unwrap())
-    }
 
     fn damaged(pattern: &'static str) -> impl Strategy<Value = Vec<u8>> {
         (pattern, any::<Option<(prop::sample::Index, u8)>>()).prop_map(|(text, damage)| {

@@ -4,11 +4,11 @@
 //! differs from it only in the digits of its date and time then needs no parsing, only arithmetic.
 
 use cofferdam_sdk::TimeUnit;
+use cofferdam_spelling::temporal::{SECONDS_IN_DAY, Temporal, TemporalFormat, days_since_1970};
 use wide::bytemuck::cast;
 use wide::{i8x16, i16x8, u8x16, u16x8};
 
 use crate::cell::{BLOCK, Cell};
-use cofferdam_spelling::temporal::{SECONDS_IN_DAY, Temporal, TemporalFormat, days_since_1970};
 
 /// Digits are gathered in two vectors: YYYYMMDDhhmmss at the start of one, and the fraction, in the
 /// type's unit, at the end of the other.
@@ -122,6 +122,7 @@ mod tests {
     use proptest::sample::{Index, select};
 
     use super::*;
+    use crate::cell::with_cell;
 
     const DATE: &str = "(19|20)[0-9]{2}(-0[1-9]-|0[1-9])[12][0-8]";
     const TIME: &str =
@@ -136,11 +137,6 @@ mod tests {
             (units().prop_map(Temporal::Local), texts(format!("{DATE}[-T ]?{TIME}"))),
             (units().prop_map(Temporal::Instant), texts(format!("{DATE}[-T ]{TIME}(Z|[-+]0[0-9](:?30)?)?"))),
         ]
-    }
-
-    /// Digits follow the cell, as they do when the next field is a number.
-    fn with_cell<T>(text: &[u8], read: impl Fn(Cell) -> T) -> T {
-        read(Cell::new(&[text, &[b'7'; BLOCK]].concat(), text.len()).unwrap())
     }
 
     proptest! {
