@@ -36,35 +36,43 @@ const RESERVED: [&str; 21] = [
 #[serde(deny_unknown_fields)]
 #[expect(dead_code, reason = "the host keeps the credentials and the TLS settings")]
 pub struct Options {
-    /// The HTTP interface, or a list of replicas to fail over between.
+    /// The HTTP interface: one endpoint, or a list of replicas to fail over between.
     pub url: Endpoints,
-    /// Sent as basic authentication.
+    /// The user for basic authentication. The host keeps it from the connector.
     username: Option<Username>,
-    /// The user's password.
+    /// That user's password. The host keeps it from the connector.
     password: Option<Password>,
-    /// `ca`, and `cert` with `key`.
+    /// `ca` to check the server with, and `cert` with `key` for a client certificate. Default: the system's
+    /// roots.
     tls: Option<Tls>,
-    /// Default: the user's default database.
+    /// A database that exists. Default: the user's default database.
     pub database: Option<String>,
-    /// The table's name alone. A dot is part of the name.
+    /// One name, which may hold `{_topic}` or a group of `topic_pattern`. A dot is part of the name: `a.b` is
+    /// never the table `b` in the database `a`.
     pub table: String,
-    /// `upsert` keeps the latest row of each key, in a ReplacingMergeTree.
+    /// `append` adds each row. `upsert` keeps the latest row of each key, in a ReplacingMergeTree.
+    /// Default: `append`.
     #[serde(default)]
     pub mode: Mode,
-    /// For `upsert`: the columns that identify a row. Default: those that are marked, or the sorting key.
+    /// For `upsert`: the column, or list of columns, that identifies a row. Default: the columns that the
+    /// rows mark as their key, else `create_table.order_by`, else the table's sorting key.
     key: Option<Names>,
-    /// Of the rows on their way to the server.
+    /// `lz4` or `zstd` in ClickHouse's own frames, `gzip` as a content encoding, or `none`. Default: `lz4`.
     #[serde(default)]
     pub compression: Compression,
-    /// Creates a missing table: `true`, or its `engine`, `order_by`, `partition_by` and `settings`.
+    /// Creates a missing table in the first write, from the schema of its rows: `true`, or the table's
+    /// `engine`, `order_by`, `partition_by` and `settings`. Default: `false`.
     create_table: Option<CreateTable>,
-    /// What to do about a column that the rows have and the table lacks.
+    /// For a column that the table lacks: `fail` stops the run, `add_columns` adds it as nullable, and
+    /// `ignore` leaves its values out, with a warning. Default: `fail`.
     #[serde(default)]
     pub schema_changes: SchemaChanges,
-    /// Stores a null list, map or struct as an empty one where the table cannot hold null.
+    /// Stores a null list, map or struct as an empty one where the column cannot hold null. Otherwise its row
+    /// is a bad record.
     #[serde(default)]
     pub null_as_empty: bool,
-    /// ClickHouse's settings for each INSERT, CREATE and ALTER.
+    /// ClickHouse's settings for each INSERT, CREATE and ALTER. Those with which rows could be lost or
+    /// changed unnoticed, such as `wait_for_async_insert`, are refused.
     #[serde(default)]
     pub settings: Settings,
     /// The host sets it under `delivery: exactly_once`.
@@ -119,13 +127,16 @@ enum CreateTable {
 #[derive(Clone, Default, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Creation {
-    /// With its arguments. Default: `MergeTree`, or for `upsert` `ReplacingMergeTree(_version, _deleted)`.
+    /// An engine with its arguments, in SQL. Default: `MergeTree`, or for `upsert`
+    /// `ReplacingMergeTree(_version, _deleted)`.
     pub engine: Option<String>,
-    /// A list of columns, or an expression in ClickHouse's SQL.
+    /// The sorting key: a list of column names, or one expression in SQL. Default: none, or for `upsert` the
+    /// key.
     pub order_by: Option<Key>,
-    /// A list of columns, or an expression in ClickHouse's SQL.
+    /// The partition key: a list of column names, or one expression in SQL. Default: none.
     pub partition_by: Option<Key>,
-    /// The table's settings.
+    /// The table's settings. A MergeTree that is not replicated gets
+    /// `non_replicated_deduplication_window: 1000` unless it is set here.
     #[serde(default)]
     pub settings: Settings,
 }

@@ -9,32 +9,38 @@ use serde_json::{Map, Value};
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Options {
-    /// A node, or a list of nodes to fail over between.
+    /// One node, or a list of nodes to fail over between.
     pub url: Endpoints,
-    /// Sent as basic authentication.
+    /// The user for basic authentication. The host keeps it from the connector.
     username: Option<Username>,
-    /// The user's password.
+    /// That user's password. The host keeps it from the connector.
     password: Option<Password>,
-    /// The encoded API key.
+    /// The encoded key, sent as `ApiKey`. It is read at the start. For AWS, use `allow.auth`.
     pub api_key: Option<Secret>,
-    /// `ca`, and `cert` with `key`.
+    /// `ca` to check the server with, and `cert` with `key` for a client certificate. Default: the system's
+    /// roots.
     #[serde(rename = "tls")]
     _tls: Option<Tls>,
-    /// One index, alias or data stream.
+    /// One index, alias or data stream. It may hold `{_topic}`.
     pub index: String,
-    /// The column, or the columns, that give a document's id.
+    /// The column, or list of columns, that gives a document's id. Default: with `mode: upsert` the columns
+    /// that the rows mark as their key, and otherwise an id that is made up.
     pub id: Option<ColumnNames>,
-    /// `upsert` applies change rows: in order, and deleting where `_deleted` is true.
+    /// `append` stores each row as a document. `upsert` applies change rows in order, and deletes where
+    /// `_deleted` is true. Default: `append`.
     #[serde(default)]
     pub mode: Mode,
-    /// Creates a missing index: `true`, or its `mappings`, `settings` and `aliases`.
+    /// Creates a missing index: `true`, or its `mappings`, `settings` and `aliases`. Otherwise the index must
+    /// exist, even where the server would create it. Default: `false`.
     create_index: Option<CreateIndex>,
-    /// Whether `index` is a data stream, in which documents can only be created.
+    /// `index` is a data stream, so documents are only created. `create_index: true` creates it from its
+    /// index template. The rows need the template's time field, usually `@timestamp`.
     #[serde(default)]
     pub data_stream: bool,
-    /// An ingest pipeline.
+    /// An ingest pipeline. A document that it drops counts as written.
     pub pipeline: Option<String>,
-    /// What to do about a number that an ingest pipeline or a partial update would round.
+    /// For a number that an ingest pipeline, or the update of a partial change, would round: `reject` its
+    /// row, or `allow` it. Default: `reject`.
     #[serde(default)]
     pub inexact_numbers: InexactNumbers,
 }
@@ -50,10 +56,13 @@ enum CreateIndex {
 #[derive(Clone, Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Creation {
+    /// The new index's mappings, as the server takes them.
     #[serde(skip_serializing_if = "Map::is_empty")]
     mappings: Map<String, Value>,
+    /// The new index's settings, as the server takes them.
     #[serde(skip_serializing_if = "Map::is_empty")]
     settings: Map<String, Value>,
+    /// The new index's aliases, as the server takes them.
     #[serde(skip_serializing_if = "Map::is_empty")]
     aliases: Map<String, Value>,
 }

@@ -10,45 +10,50 @@ use serde::Deserialize;
 pub struct Options {
     /// The server.
     pub url: Endpoints,
-    /// The write API. Default: `v2` with `bucket`, else `v1`.
+    /// The write API: `v1` is `/write`, `v2` is `/api/v2/write`, and `v3` is `/api/v3/write_lp`.
+    /// Default: `v2` with `bucket`, else `v1`.
     api: Option<Api>,
-    /// Sent as basic authentication.
+    /// The user for basic authentication. The host keeps it from the connector.
     username: Option<Username>,
-    /// The user's password.
+    /// That user's password. The host keeps it from the connector.
     password: Option<Password>,
-    /// An API token.
+    /// An API token, in place of `username` and `password`. It is read at the start.
     pub token: Option<Secret>,
-    /// `ca`, and `cert` with `key`.
+    /// `ca` to check the server with, and `cert` with `key` for a client certificate. Default: the system's
+    /// roots.
     #[serde(rename = "tls")]
     _tls: Option<Tls>,
-    /// For `v1` and `v3`.
+    /// For `v1`, where it must exist, and `v3`. It may hold `{_topic}`.
     pub database: Option<String>,
-    /// For `v1`. Default: the database's default.
+    /// For `v1`: the retention policy. Default: the database's default.
     pub retention_policy: Option<String>,
-    /// For `v2`.
+    /// For `v2`: the organisation.
     pub org: Option<String>,
-    /// For `v2`.
+    /// For `v2`: the bucket.
     pub bucket: Option<String>,
-    /// The measurement of every point.
+    /// The measurement of every point. It may hold `{_topic}`.
     pub measurement: Option<String>,
-    /// The column that names each point's measurement.
+    /// The column that names each point's measurement, in place of `measurement`.
     pub measurement_column: Option<String>,
     /// The columns that are tags.
     #[serde(default)]
     pub tags: Vec<String>,
-    /// The columns that are fields. Default: all that no other option names.
+    /// The columns that are fields. With it, a column that no option names is left out. Default: all the
+    /// other columns.
     pub fields: Option<Vec<String>>,
-    /// The column with the point's time. For the message's, add `_timestamp` as a column in a transform.
+    /// The column with the point's time. For the message's time, add `_timestamp AS at` in a transform.
     pub time: String,
-    /// For a `time` column of integers: what they count since 1970.
+    /// For a `time` column of integers: `s`, `ms`, `us` or `ns` since 1970.
     pub time_unit: Option<Unit>,
-    /// What to do about a row with the series and time of an earlier one.
+    /// For a row with the series and time of an earlier one: `reject` it, which the sink can do only within
+    /// one write, or let it `overwrite` that one. Default: `reject`.
     #[serde(default)]
     pub duplicates: Duplicates,
-    /// What to do about a field that is NaN or infinite.
+    /// For a field that is NaN or infinite: `reject` its row, or `omit` the field. Default: `reject`.
     #[serde(default)]
     pub non_finite: NonFinite,
-    /// What to do about a decimal that a float would round.
+    /// For a decimal that a float would round: `reject` its row, or `allow` the nearest float.
+    /// Default: `reject`.
     #[serde(default)]
     pub inexact_numbers: InexactNumbers,
 }

@@ -10,30 +10,36 @@ use serde::Deserialize;
 pub struct Options {
     /// The server.
     pub url: Endpoints,
-    /// It must be able to add documents, and to read the index and its tasks.
+    /// A key, which is read at the start. It needs `documents.add`, `indexes.get` and `tasks.get`; for
+    /// deletes `documents.delete`; for `create_index`, `indexes.create`.
     pub api_key: Option<Secret>,
-    /// `ca`, and `cert` with `key`.
+    /// `ca` to check the server with, and `cert` with `key` for a client certificate. Default: the system's
+    /// roots.
     #[serde(rename = "tls")]
     _tls: Option<Tls>,
-    /// The index's uid.
+    /// The index's uid. It may hold `{_topic}`.
     pub index: String,
-    /// The field that holds a document's id. Default: the key of change rows, else `id`.
+    /// The field that holds a document's id, which is the column of that name. Default: with `mode: upsert`
+    /// the column that the rows mark as their key, and otherwise `id`.
     pub primary_key: Option<String>,
-    /// The column, or the columns, from which the sink makes that field.
+    /// A column, or list of columns, from which the sink makes the `primary_key` field instead.
     pub primary_key_from: Option<ColumnNames>,
-    /// Makes up that field where the rows have no such column.
+    /// Makes up the `primary_key` field where the rows have no such column. Not with `mode: upsert`.
     #[serde(default)]
     pub generate_ids: bool,
-    /// Whether a row replaces the document with its id, or is merged into it.
+    /// With `replace`, a row replaces the document with its id. `merge` keeps the fields that are not columns
+    /// of the row. Default: `replace`.
     #[serde(default)]
     pub documents: Existing,
-    /// `upsert` applies change rows, deleting where `_deleted` is true.
+    /// `append` stores each row as a document. `upsert` applies change rows, and deletes where `_deleted` is
+    /// true. Default: `append`.
     #[serde(default)]
     pub mode: Mode,
-    /// Creates a missing index.
+    /// Creates a missing index, with the server's default settings.
     #[serde(default)]
     pub create_index: bool,
-    /// What to do about a number that the server would round.
+    /// For a number that the server would round or misread: `reject` its row, or `allow` it.
+    /// Default: `reject`.
     #[serde(default)]
     pub inexact_numbers: InexactNumbers,
 }

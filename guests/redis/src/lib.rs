@@ -23,17 +23,23 @@ const EXAMPLE: &str = r#"{
 #[derive(serde::Deserialize, schemars::JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Redis {
-    /// `tcp://HOST:PORT`, or `tls://HOST:PORT`.
+    /// `tcp://HOST:PORT` or `tls://HOST:PORT`. In a cluster, the node that has the stream.
     address: Endpoints,
     /// The stream's key.
     stream: String,
+    /// The user for `AUTH`. It needs a `password`.
     username: Option<String>,
+    /// The password for `AUTH`. It is read at the start, so a new one needs a restart.
     password: Option<Secret>,
+    /// The database's number.
     #[serde(default)]
     database: u32,
-    /// Count a write only once it is in the append-only file on disk. It needs Redis 7.2, and `appendonly yes`.
+    /// Counts a write only once `WAITAOF` has it in the append-only file, which needs Redis 7.2 and
+    /// `appendonly yes`. Without it, a crash of Redis can lose what it had acknowledged.
     #[serde(default)]
     wait_for_disk: bool,
+    /// `ca` to check the server with, and `cert` with `key` for a client certificate. Default: the system's
+    /// roots.
     #[serde(rename = "tls")]
     _tls: Option<Tls>,
 }

@@ -12,52 +12,63 @@ const MOST_RETRIES: u32 = 8;
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Options {
-    /// Where the records go.
+    /// The endpoint, which may hold `{_topic}`.
     pub url: Endpoints,
-    /// The URL's query parameters.
+    /// The endpoint's query parameters.
     #[serde(default)]
     pub query: BTreeMap<String, String>,
-    /// By default `POST`.
+    /// `POST`, `PUT`, `PATCH` or `DELETE`. Default: `POST`.
     #[serde(default)]
     pub method: Method,
-    /// Sent with each request. Put credentials under `allow.auth`.
+    /// Sent with each request; a `content-type` here replaces the usual one. Put credentials under
+    /// `allow.auth`.
     #[serde(default)]
     pub headers: BTreeMap<String, String>,
-    /// What a request holds. By default one record.
+    /// What a request holds: one `record`, or many as `json_lines` or a `json_array`. Default: `record`.
     #[serde(default)]
     pub body: Body,
-    /// The most records in a request. By default, all of a write.
+    /// For `json_lines` and `json_array`: the most records in a request. Default: a whole write.
     max_records: Option<u32>,
-    /// The largest body before compression; by default `10MiB`. A record that is larger by itself is rejected.
+    /// The largest body, before compression. A record that is larger by itself is a bad record.
+    /// Default: `10MiB`.
     max_bytes: Option<String>,
-    /// Of the body.
+    /// Of the body: `none` or `gzip`. Default: `none`.
     #[serde(default)]
     pub compression: Compression,
-    /// What the key that lets the server know a repeat stands for. By default the request.
+    /// What the key by which the server knows a repeat stands for: one `request` within a run, or the method,
+    /// URL and `body` in any run. `none` sends no key. Default: `request`.
     #[serde(default)]
     pub idempotency_key: IdempotencyKey,
-    /// The header that carries it.
+    /// The header that carries the idempotency key.
     #[serde(default = "usual_idempotency_header")]
     pub idempotency_header: String,
-    /// Send one request at a time, in the order of the records.
+    /// Sends one request at a time, in the order of the records. Otherwise up to `limits.max_in_flight`
+    /// writes overlap.
     #[serde(default, rename = "ordered")]
     _ordered: bool,
-    /// The statuses that say that the records are stored. By default any 2xx.
+    /// The statuses that say that the records are stored. Default: any 2xx.
     success_statuses: Option<Vec<u16>>,
-    /// The statuses that blame a record. By default 400, 413 and 422.
+    /// The statuses that blame a record. Default: `[400, 413, 422]`.
     reject_statuses: Option<Vec<u16>>,
     /// The most refused records that halving looks for in one write. More stop the run.
     #[serde(default = "usual_max_rejects")]
     pub max_rejects: u32,
-    /// How often a request is repeated in an outage before its write is left to the pipeline's `retry`.
+    /// How often a request is repeated in place, at most 8 times, before its write is left to the pipeline's
+    /// `retry`.
     #[serde(default = "usual_retries")]
     pub retries: u32,
-    /// Asks `url` with this method at the start, and refuses to run unless the answer is 2xx or 405.
+    /// `HEAD`, `GET` or `OPTIONS`: asks `url` at the start and in `check --connect`, and refuses to run
+    /// unless the answer is 2xx or 405. Without it, wrong credentials or a wrong address first show at a
+    /// write.
     pub health_check: Option<Probe>,
+    /// The user for basic authentication. The host keeps it from the connector.
     #[serde(rename = "username")]
     _username: Option<Username>,
+    /// That user's password. The host keeps it from the connector.
     #[serde(rename = "password")]
     _password: Option<Password>,
+    /// `ca` to check the server with, and `cert` with `key` for a client certificate. Default: the system's
+    /// roots.
     #[serde(rename = "tls")]
     _tls: Option<Tls>,
 }

@@ -21,19 +21,25 @@ pub struct Options {
     /// A JSON pointer to the list of records, such as `/data/items`. Without it, the reply is that list.
     #[serde(default)]
     pub records: String,
-    /// How a page leads to the next.
+    /// How a page leads to the next: by the `link` header, by a `url` or a `token` in the reply, or by
+    /// counting each `page` or an `offset`.
     #[serde(default)]
     pub paginate: Paginate,
-    /// For `url` and `token`: a JSON pointer to it.
+    /// For `url` and `token`: a JSON pointer to that value in the reply.
     pub next: Option<String>,
-    /// For `token`, `page` and `offset`: the query parameter that takes it.
+    /// For `token`, `page` and `offset`: the query parameter that takes that value. Pages count from 1 and
+    /// offsets from 0, unless `query` has the parameter.
     pub parameter: Option<String>,
-    /// A JSON pointer to a boolean that is false on the last page, for an API that always gives a next one.
+    /// A JSON pointer to a boolean that is false on the last page, for an API that always names a next one.
     pub more: Option<String>,
+    /// The user for basic authentication. The host keeps it from the connector.
     #[serde(rename = "username")]
     _username: Option<Username>,
+    /// That user's password. The host keeps it from the connector.
     #[serde(rename = "password")]
     _password: Option<Password>,
+    /// `ca` to check the server with, and `cert` with `key` for a client certificate. Default: the system's
+    /// roots.
     #[serde(rename = "tls")]
     _tls: Option<Tls>,
 }

@@ -44,28 +44,34 @@ const UNDEFINED_TABLE: &str = "42P01";
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Options {
-    /// `postgres://HOST:PORT/DATABASE`, perhaps with a user, a password and `?sslmode=`.
+    /// `postgres://HOST:PORT/DATABASE`, perhaps with `USER:PASSWORD@` and `?sslmode=`. One host, over TCP.
     url: Endpoints,
+    /// The user as whom the host logs in. It keeps the credentials from the connector.
     #[serde(rename = "username")]
     _username: Option<Username>,
+    /// That user's password. A `${file:...}` is read again for each new connection.
     #[serde(rename = "password")]
     _password: Option<Password>,
-    /// `ca`, and `cert` with `key`.
+    /// `ca` to check the server with, and `cert` with `key` for a client certificate. With it, `sslmode` is
+    /// `verify-full` by default.
     #[serde(rename = "tls")]
     _tls: Option<Tls>,
-    /// Default: the user's search path.
+    /// The table's schema, which may hold `{_topic}`. Default: the user's search path.
     schema: Option<String>,
-    /// The table's name alone. Letter case counts, and a dot is part of the name.
+    /// One name, which may hold `{_topic}`. Letter case counts, and a dot is part of the name.
     table: String,
-    /// `upsert` replaces the row that has the same key, or deletes it where `_deleted` is true.
+    /// `append` adds rows with binary COPY. `upsert` replaces the row that has the same key, or deletes it
+    /// where `_deleted` is true. Default: `append`.
     #[serde(default)]
     mode: Mode,
-    /// The key's columns. Default: the table's primary key.
+    /// For `upsert`, the columns of a unique index; for a table that is created, its primary key.
+    /// Default: the table's primary key.
     key: Option<Names>,
-    /// Creates a missing table from the first rows.
+    /// Creates a missing table in the first write, from the schema of its rows. Only its key is NOT NULL.
     #[serde(default)]
     create_table: bool,
-    /// What to do about a column that the rows have and the table lacks.
+    /// For a column that the table lacks: `fail` stops the run, `add_columns` adds it as nullable, and
+    /// `ignore` leaves its values out, with a warning. Default: `fail`.
     #[serde(default)]
     schema_changes: SchemaChanges,
 }

@@ -34,33 +34,40 @@ const EXAMPLE: &str = r#"{
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Options {
-    /// `postgres://HOST:PORT/DATABASE`, perhaps with a user, a password and `?sslmode=`.
+    /// `postgres://HOST:PORT/DATABASE`, perhaps with `USER:PASSWORD@` and `?sslmode=`. One host, over TCP.
     url: Endpoints,
+    /// The user as whom the host logs in. It keeps the credentials from the connector.
     #[serde(rename = "username")]
     _username: Option<Username>,
+    /// That user's password. A `${file:...}` is read again for each new connection.
     #[serde(rename = "password")]
     _password: Option<Password>,
-    /// `ca`, and `cert` with `key`.
+    /// `ca` to check the server with, and `cert` with `key` for a client certificate. With it, `sslmode` is
+    /// `verify-full` by default.
     #[serde(rename = "tls")]
     _tls: Option<Tls>,
-    /// Default: the user's search path.
+    /// The table's schema. Default: the user's search path.
     schema: Option<String>,
-    /// The table's name alone. Letter case counts, and a dot is part of the name.
+    /// One name. Letter case counts, and a dot is part of the name.
     table: String,
-    /// A number or a time that grows with each new row, or each change. Without it, each poll scans the whole table.
+    /// An integer, numeric, date or timestamp column that grows with each new row, or each change. Index it.
+    /// Without one, each poll scans the table, and finds every new or changed row.
     cursor: Option<String>,
-    /// The columns that tell rows apart. Default: the primary key.
+    /// The NOT NULL columns, with a unique index, that tell rows apart. Default: the primary key.
     key: Option<Names>,
-    /// Default: all.
+    /// The columns to read. Default: all.
     columns: Option<Names>,
-    /// A condition in Postgres's SQL.
+    /// Only rows that meet this condition, in Postgres's SQL, are read. A row is judged once for each change,
+    /// so `now()` and its like, and subqueries, are refused.
     #[serde(rename = "where")]
     condition: Option<String>,
-    /// Only rows whose `cursor` lies after this value are read.
+    /// Only rows whose `cursor` is above this value are read.
     start: Option<String>,
-    /// How far below the highest `cursor` a new row may lie. Default: `5m` for a time, and 1000 for a number.
+    /// How far below the highest `cursor` a later transaction may still write. Default: `5m` for a time, and
+    /// `1000` for a number.
     lookback: Option<String>,
-    /// Default: 5000.
+    /// The most rows in a page, up to 100,000. A page also ends at 2 MiB, and a row must fit
+    /// `limits.max_response`. Default: `5000`.
     page_rows: Option<u32>,
 }
 
