@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
+use cofferdam_sdk::bulk::ColumnNames;
 use cofferdam_sdk::{Endpoints, Error, ExactlyOnce, Password, Result, Tls, Username};
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -56,7 +57,7 @@ pub struct Options {
     pub mode: Mode,
     /// For `upsert`: the column, or list of columns, that identifies a row. Default: the columns that the
     /// rows mark as their key, else `create_table.order_by`, else the table's sorting key.
-    key: Option<Names>,
+    key: Option<ColumnNames>,
     /// `lz4` or `zstd` in ClickHouse's own frames, `gzip` as a content encoding, or `none`. Default: `lz4`.
     #[serde(default)]
     pub compression: Compression,
@@ -86,13 +87,6 @@ pub enum Mode {
     #[default]
     Append,
     Upsert,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(untagged)]
-enum Names {
-    One(String),
-    Several(Vec<String>),
 }
 
 pub type Settings = BTreeMap<String, Setting>;
@@ -175,10 +169,7 @@ impl Options {
     }
 
     pub fn key(&self) -> Option<Vec<String>> {
-        Some(match self.key.as_ref()? {
-            Names::One(name) => vec![name.clone()],
-            Names::Several(names) => names.clone(),
-        })
+        self.key.as_ref().map(|names| names.as_slice().to_vec())
     }
 
     pub fn check(&self) -> Result<()> {

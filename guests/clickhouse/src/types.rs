@@ -150,7 +150,10 @@ impl ColumnType {
 
 fn form(name: &str, depth: usize) -> Option<Form> {
     let (family, arguments) = match name.split_once('(') {
-        Some((family, rest)) => (family, split(rest.strip_suffix(')')?)?),
+        Some((family, rest)) => match split_list(rest)? {
+            (arguments, ")") => (family, arguments),
+            _ => return None,
+        },
         None => (name, Vec::new()),
     };
     let inner = |name: &str| Box::new(ColumnType::at_depth(name, depth));
@@ -230,14 +233,16 @@ fn element(text: &str, depth: usize) -> Option<Element> {
     Some(Element { name, of: ColumnType::at_depth(of, depth) })
 }
 
-/// Cuts at the commas that are outside quotes and parentheses.
-fn split(text: &str) -> Option<Vec<&str>> {
+/// Cuts at the commas that are outside quotes and parentheses, up to the end or to a parenthesis that was not
+/// opened here. Also gives the text from there on.
+pub fn split_list(text: &str) -> Option<(Vec<&str>, &str)> {
     let (mut arguments, mut start, mut at, mut open) = (Vec::new(), 0, 0, 0_usize);
     while let Some(byte) = text.as_bytes().get(at) {
         match byte {
             b'\'' | b'`' | b'"' => at = text.len() - unquote(&text[at..])?.1.len() - 1,
             b'(' => open += 1,
-            b')' => open = open.checked_sub(1)?,
+            b')' if open == 0 => break,
+            b')' => open -= 1,
             b',' if open == 0 => {
                 arguments.push(text[start..at].trim());
                 start = at + 1;
@@ -246,8 +251,8 @@ fn split(text: &str) -> Option<Vec<&str>> {
         }
         at += 1;
     }
-    arguments.extend(Some(text[start..].trim()).filter(|last| !last.is_empty()));
-    Some(arguments)
+    arguments.extend(Some(text[start..at].trim()).filter(|last| !last.is_empty()));
+    Some((arguments, &text[at..]))
 }
 
 #[cfg(test)]

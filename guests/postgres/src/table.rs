@@ -2,10 +2,9 @@
 
 use std::fmt;
 
+use cofferdam_sdk::bulk::ColumnNames;
 use cofferdam_sdk::sql::{Connection, identifier};
 use cofferdam_sdk::{Endpoints, Error, Result};
-use schemars::JsonSchema;
-use serde::Deserialize;
 
 /// The server cuts a longer name short, with no more than a notice.
 const MAX_NAME_BYTES: usize = 63;
@@ -132,25 +131,13 @@ impl Base {
     }
 }
 
-/// One column's name, or several.
-#[derive(Clone, Deserialize, JsonSchema)]
-#[serde(untagged)]
-pub enum Names {
-    One(String),
-    Several(Vec<String>),
-}
-
-impl Names {
-    pub fn checked(self, option: &str) -> Result<Vec<String>> {
-        let names = match self {
-            Self::One(name) => vec![name],
-            Self::Several(names) => names,
-        };
-        let repeats = names.iter().enumerate().any(|(index, name)| names[..index].contains(name));
-        match names.is_empty() || repeats {
-            true => Err(Error::bad_option(option, "name at least one column, and each only once")),
-            false => Ok(names),
-        }
+/// The columns that this option names.
+pub fn distinct(option: &str, names: &ColumnNames) -> Result<Vec<String>> {
+    let names = names.as_slice();
+    let repeats = names.iter().enumerate().any(|(index, name)| names[..index].contains(name));
+    match names.is_empty() || repeats {
+        true => Err(Error::bad_option(option, "name at least one column, and each only once")),
+        false => Ok(names.to_vec()),
     }
 }
 

@@ -8,6 +8,7 @@ use crate::options::{Creation, Key};
 use crate::server::Server;
 use crate::sql::{excerpt, unquote};
 use crate::table::{Filling, Table, TableColumn};
+use crate::types::split_list;
 
 pub const ENGINE: &str = "ReplacingMergeTree(_version, _deleted)";
 
@@ -102,7 +103,8 @@ fn replaces(engine: &str) -> bool {
 }
 
 fn arguments(engine: &str) -> Option<Vec<&str>> {
-    items(engine.trim()[family(engine).len()..].trim_start().strip_prefix('(')?)
+    let list = engine.trim()[family(engine).len()..].trim_start().strip_prefix('(')?;
+    Some(split_list(list)?.0)
 }
 
 /// `None` unless it is a list of plain columns.
@@ -111,7 +113,7 @@ fn column_names(expression: &str) -> Option<Vec<String>> {
     let bracketed = expression.strip_prefix("tuple(").or(expression.strip_prefix('('));
     let list = bracketed.and_then(|inner| inner.strip_suffix(')')).unwrap_or(expression);
     let undirected = |item| column_name(str::strip_suffix(item, " DESC").unwrap_or(item));
-    items(list)?.into_iter().map(undirected).collect()
+    split_list(list)?.0.into_iter().map(undirected).collect()
 }
 
 fn column_name(item: &str) -> Option<String> {
@@ -121,26 +123,6 @@ fn column_name(item: &str) -> Option<String> {
             .chars()
             .all(|letter| letter.is_ascii_alphanumeric() || letter == '_')
             .then(|| item.to_owned()),
-    }
-}
-
-/// What lies between commas, up to the end or to a bracket that was not opened here.
-fn items(list: &str) -> Option<Vec<&str>> {
-    let (mut items, mut start, mut rest, mut depth) = (Vec::new(), 0, list, 0);
-    loop {
-        let (at, mut letters) = (list.len() - rest.len(), rest.chars());
-        match letters.next() {
-            Some('\'' | '"' | '`') => letters = unquote(rest)?.1.chars(),
-            Some('(') => depth += 1,
-            Some(')') if depth > 0 => depth -= 1,
-            Some(',') if depth == 0 => items.push(list[std::mem::replace(&mut start, at + 1)..at].trim()),
-            Some(')') | None => {
-                items.extend(Some(list[start..at].trim()).filter(|last| !last.is_empty()));
-                return Some(items);
-            }
-            Some(_) => {}
-        }
-        rest = letters.as_str();
     }
 }
 

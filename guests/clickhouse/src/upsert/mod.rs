@@ -212,18 +212,19 @@ impl ClickHouse {
     }
 
     fn versions(&mut self, rows: &Rows, faults: &mut [Option<Reject>]) -> Column {
-        let (mut versions, given) = (Column::default(), rows.column(VERSION));
-        if let (None, Some(upsert)) = (given, &mut self.upsert) {
+        let mut versions = Column::default();
+        if let Some((field, column)) = rows.column(VERSION) {
+            for (row, fault) in faults.iter_mut().enumerate() {
+                let version = whole_number(field, column, row);
+                if version.is_none() {
+                    let reason = "a version must be a number from 0 to 2^64 - 1";
+                    fault.get_or_insert(Reject::new(row, reason).in_column(VERSION));
+                }
+                versions.push(version.unwrap_or_default());
+            }
+        } else if let Some(upsert) = &mut self.upsert {
             let now = host::now().unsigned_abs().saturating_mul(1000);
             (0..rows.len).for_each(|_| versions.push(upsert.make_version(now)));
-        }
-        for (row, (field, column)) in (0..rows.len).filter_map(|row| Some((row, given?))) {
-            let version = whole_number(field, column, row);
-            if version.is_none() {
-                let reason = "a version must be a number from 0 to 2^64 - 1";
-                faults[row].get_or_insert(Reject::new(row, reason).in_column(VERSION));
-            }
-            versions.push(version.unwrap_or_default());
         }
         versions
     }
@@ -231,12 +232,12 @@ impl ClickHouse {
 
 fn key_fault(rows: &Rows, key: &[String], row: usize) -> Option<Reject> {
     key.iter().filter_map(|name| rows.column(name)).find_map(|(field, column)| {
-        let reason = match () {
-            _ if field.data_type == DataType::Null || column.is_null(row) => "the key is null",
-            _ if changes::is_unchanged(field, column, row) => {
-                "the key is the placeholder of an unchanged value"
-            }
-            _ => return None,
+        let reason = if field.data_type == DataType::Null || column.is_null(row) {
+            "the key is null"
+        } else if changes::is_unchanged(field, column, row) {
+            "the key is the placeholder of an unchanged value"
+        } else {
+            return None;
         };
         Some(Reject::new(row, reason).in_column(&field.name))
     })

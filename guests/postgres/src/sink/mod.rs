@@ -12,6 +12,7 @@ mod staging;
 use std::rc::Rc;
 use std::sync::Arc;
 
+use cofferdam_sdk::bulk::ColumnNames;
 use cofferdam_sdk::changes::{ONLY_DELETES, check_key_is_whole, key_of};
 use cofferdam_sdk::host::{self, Level};
 use cofferdam_sdk::sql::{Connection, Failure};
@@ -24,7 +25,7 @@ use serde::Deserialize;
 
 use self::plan::{Plan, Rules};
 use self::segment::Segment;
-use crate::table::{self, Names, Table};
+use crate::table::{self, Table, distinct};
 
 const EXAMPLE: &str = r#"{
     "options": { "url": ["postgres://db.example:5432/shop"], "table": "people" },
@@ -66,7 +67,7 @@ pub struct Options {
     mode: Mode,
     /// For `upsert`, the columns of a unique index; for a table that is created, its primary key.
     /// Default: the table's primary key.
-    key: Option<Names>,
+    key: Option<ColumnNames>,
     /// Creates a missing table in the first write, from the schema of its rows. Only its key is NOT NULL.
     #[serde(default)]
     create_table: bool,
@@ -263,7 +264,7 @@ impl Sink for PostgresSink {
         Ok(Self {
             table: Table::new(&options.url, options.schema, options.table)?,
             rules,
-            key: options.key.map(|names| names.checked("key")).transpose()?,
+            key: options.key.map(|names| distinct("key", &names)).transpose()?,
             creates_table: options.create_table,
             known: None,
             plans: Recent::default(),

@@ -5,6 +5,7 @@ mod cursor;
 mod page;
 mod round;
 
+use cofferdam_sdk::bulk::ColumnNames;
 use cofferdam_sdk::sql::{Connection, identifier};
 use cofferdam_sdk::{Description, Endpoints, Error, Messages, Page, Password, Result, Source, Tls, Username};
 use schemars::JsonSchema;
@@ -12,7 +13,7 @@ use serde::Deserialize;
 
 use self::cursor::{Cursor, Round};
 use crate::list;
-use crate::table::{Base, Names, Table, TableColumn};
+use crate::table::{Base, Table, TableColumn, distinct};
 
 const USUAL_PAGE_ROWS: u32 = 5000;
 const MAX_PAGE_ROWS: u32 = 100_000;
@@ -54,9 +55,9 @@ pub struct Options {
     /// Without one, each poll scans the table, and finds every new or changed row.
     cursor: Option<String>,
     /// The NOT NULL columns, with a unique index, that tell rows apart. Default: the primary key.
-    key: Option<Names>,
+    key: Option<ColumnNames>,
     /// The columns to read. Default: all.
-    columns: Option<Names>,
+    columns: Option<ColumnNames>,
     /// Only rows that meet this condition, in Postgres's SQL, are read. A row is judged once for each change,
     /// so `now()` and its like, and subqueries, are refused.
     #[serde(rename = "where")]
@@ -164,8 +165,8 @@ impl Source for PostgresSource {
         Ok(Self {
             table: Table::new(&options.url, options.schema, options.table)?,
             cursor: options.cursor,
-            key: options.key.map(|names| names.checked("key")).transpose()?,
-            columns: options.columns.map(|names| names.checked("columns")).transpose()?,
+            key: options.key.map(|names| distinct("key", &names)).transpose()?,
+            columns: options.columns.map(|names| distinct("columns", &names)).transpose()?,
             condition: options.condition,
             start: options.start,
             lookback: options.lookback,
