@@ -2,7 +2,6 @@
 
 use cofferdam_fuzz::Sample;
 use cofferdam_sdk::OptionFile;
-use cofferdam_sdk::host::{self, Host, Level};
 use serde_json::json;
 
 const RECORD: &str = r#"{"id":-12,"big":18446744073709551615,"f":0.30000000000000004,"g":1.5e3,"d":"12.50",
@@ -19,15 +18,7 @@ const SCHEMA: &str = r##"// An order
  "$defs":{"name":{"type":"string","nullable":true},
   "item":{"$anchor":"item","allOf":[{"properties":{"x":{"const":1}}},{"properties":{"z":true}}]}}}"##;
 
-/// Warnings would drown the fuzzer's own output.
-struct Quiet;
-
-impl Host for Quiet {
-    fn log(&self, _: Level, _: &str) {}
-}
-
 fn samples() -> Vec<Sample> {
-    host::install(Quiet);
     let columns = json!({
         "id": "int32 not null", "big": "uint64", "f": "float64", "g": "float32", "d": "decimal(40,2)", "s": "text",
         "b": "boolean", "at": "timestamp(ns)", "day": "date", "n": "decimal(9,2)", "raw": "bytes", "u": "uuid",

@@ -17,7 +17,7 @@ use cofferdam_sdk::{
 pub enum Fault {
     #[default]
     None,
-    /// Rows where it planned text, or bytes that are not JSON under that label.
+    /// Text where it planned rows, or bytes that are not JSON under that label.
     WrongKind,
     WrongSchema,
     BadUtf8,
@@ -59,7 +59,6 @@ pub enum Fault {
     Snoop,
     /// As a source, gives messages without moving its cursor.
     StandStill,
-    SpinWhileOpening,
 }
 
 #[derive(serde::Deserialize, schemars::JsonSchema)]
@@ -95,9 +94,8 @@ fn lines(input: &Payload) -> Messages {
 }
 
 impl Unruly {
-    fn new(options: Options) -> Result<Self> {
-        while std::hint::black_box(options.fault) == Fault::SpinWhileOpening {}
-        Ok(Self { options, calls: 0 })
+    fn new(options: Options) -> Self {
+        Self { options, calls: 0 }
     }
 
     /// Commits the faults that need no output. Gives the fault that is due, and the record to aim it at.
@@ -183,7 +181,7 @@ impl Decoder for Unruly {
     }
 
     fn open(options: Options) -> Result<Self> {
-        Self::new(options)
+        Ok(Self::new(options))
     }
 
     fn schema(&self) -> Option<Arc<Schema>> {
@@ -238,7 +236,7 @@ impl Transform for Unruly {
     }
 
     fn open(options: Options) -> Result<Self> {
-        Self::new(options)
+        Ok(Self::new(options))
     }
 
     fn plan(&mut self, input: &Shape) -> Result<((), Shape)> {
@@ -268,7 +266,7 @@ impl Encoder for Unruly {
     }
 
     fn open(options: Options, _: Target) -> Result<Self> {
-        Self::new(options)
+        Ok(Self::new(options))
     }
 
     fn plan(&mut self, _: &Shape) -> Result<((), Planned)> {
@@ -302,7 +300,7 @@ impl Sink for Unruly {
     }
 
     fn open(options: Options) -> Result<Self> {
-        Self::new(options)
+        Ok(Self::new(options))
     }
 
     fn begin(&mut self, _: Vec<SourceRange>, _: String) -> Result<u32> {
@@ -329,7 +327,7 @@ impl Source for Unruly {
     }
 
     fn open(options: Options) -> Result<Self> {
-        Self::new(options)
+        Ok(Self::new(options))
     }
 
     fn poll(&mut self, cursor: Option<&str>) -> Result<Page> {
