@@ -3,13 +3,14 @@
 import subprocess
 import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 
 from harness.certificates import Certificates
 from harness.java import java_with
 from harness.proxy import Proxy
-from harness.system import LOOPBACK, MissingService, free_ports, wait_until
+from harness.restartable import Restartable
+from harness.system import LOOPBACK, MissingService, free_ports, running_process
 
 USERNAME = "tester"
 PASSWORD = "broker-password-7f3a"
@@ -19,13 +20,14 @@ _POM = Path(__file__).with_name("kafka-pom.xml")
 _CLUSTER_ID = "Y29mZmVyZGFtLXRlc3RzIQ"
 
 
-class Broker:
+class Broker(Restartable):
     """`address` is plain text, `sasl_address` SASL over TLS, and `tls_address` wants a client certificate.
 
     With `proxy`, it also listens at that one's target, and tells the clients there to keep to the proxy.
     """
 
     def __init__(self, folder: Path, creates_topics: bool, proxy: Proxy | None = None) -> None:
+        super().__init__()
         addresses = [f"{LOOPBACK}:{port}" for port in free_ports(4)]
         self.address, self.sasl_address, self.tls_address, self._controller = addresses
         self.certificates = Certificates.issue(folder / "certificates")
@@ -34,7 +36,6 @@ class Broker:
         self._proxy = proxy
         self._settings = folder / "server.properties"
         self._log = folder / "broker.log"
-        self._process: subprocess.Popen[bytes] | None = None
         self._java = java_with(_POM, folder)
         self._format()
 
@@ -95,43 +96,15 @@ class Broker:
             "log.initial.task.delay.ms": 1000,
         }
 
-    def start(self) -> None:
-        with self._log.open("wb") as log:
-            command = [*self._java, "kafka.Kafka", str(self._settings)]
-            process = self._process = subprocess.Popen(
-                command, stdin=subprocess.DEVNULL, stdout=log, stderr=log
-            )
-
-        def started() -> bool:
-            text = self._log.read_text(errors="replace")
-            if process.poll() is not None:
-                raise MissingService(f"Kafka exited while starting:\n{text[-4000:]}")
-            return "Kafka Server started" in text
-
-        wait_until(started, "Kafka to start", interval=0.2)
-
-    def kill(self) -> None:
-        if self._process is not None:
-            self._process.kill()
-            self._process.wait()
-            self._process = None
-
-    @contextmanager
-    def outage(self) -> Iterator[None]:
-        """Kills the broker, and afterwards starts it again on the same data and ports."""
-        self.kill()
-        try:
-            yield
-        finally:
-            self.start()
+    def _alive(self) -> AbstractContextManager[None]:
+        command = [*self._java, "kafka.Kafka", str(self._settings)]
+        return running_process(command, self._log, lambda: b"Kafka Server started" in self._log.read_bytes())
 
 
 @contextmanager
 def running_broker(creates_topics: bool = False, proxy: Proxy | None = None) -> Iterator[Broker]:
-    with tempfile.TemporaryDirectory(prefix="cofferdam-kafka-") as folder:
-        broker = Broker(Path(folder), creates_topics, proxy)
-        try:
-            broker.start()
-            yield broker
-        finally:
-            broker.kill()
+    with (
+        tempfile.TemporaryDirectory(prefix="cofferdam-kafka-") as folder,
+        Broker(Path(folder), creates_topics, proxy).running() as broker,
+    ):
+        yield broker

@@ -15,6 +15,7 @@ from pathlib import Path
 from typing import Any
 
 from harness.certificates import Certificates
+from harness.restartable import Restartable
 from harness.system import LOOPBACK, PATIENCE, MissingService, free_ports
 
 CONTROL_PATH = "/harness"
@@ -80,10 +81,11 @@ class QueryFailed(Exception):
     pass
 
 
-class ClickHouse:
+class ClickHouse(Restartable):
     """The test's own statements (`sql`, `rows`, `value`) run in `database`, unrecorded and free of faults."""
 
     def __init__(self, folder: Path, certificates: Certificates | None) -> None:
+        super().__init__()
         [self._port] = free_ports(1)
         self.address = f"{LOOPBACK}:{self._port}"
         self.url = f"{'https' if certificates else 'http'}://{self.address}"
@@ -99,7 +101,8 @@ class ClickHouse:
         assert self._process is not None
         return self._process.pid
 
-    def start(self) -> None:
+    @contextmanager
+    def _alive(self) -> Iterator[None]:
         options = {
             "folder": str(self._folder),
             "port": self._port,
@@ -108,31 +111,24 @@ class ClickHouse:
         }
         log = self._folder / "front.log"
         with log.open("wb") as errors:
-            self._process = subprocess.Popen(
+            process = self._process = subprocess.Popen(
                 [sys.executable, "-m", "harness.clickhouse_front", json.dumps(options)],
                 env={**os.environ, "PYTHONPATH": str(Path(__file__).parents[1]), "TZ": "UTC"},
                 stdin=subprocess.PIPE,
                 stdout=subprocess.PIPE,
                 stderr=errors,
             )
-        assert self._process.stdout is not None
-        if not self._process.stdout.readline():
-            raise MissingService(f"chdb exited while starting:\n{log.read_text(errors='replace')[-4000:]}")
-
-    def kill(self) -> None:
-        if self._process is not None:
-            self._process.kill()
-            self._process.communicate()
-            self._process = None
-
-    @contextmanager
-    def outage(self) -> Iterator[None]:
-        """Kills the server, and afterwards starts it again on the same data and port."""
-        self.kill()
         try:
+            assert process.stdout is not None
+            if not process.stdout.readline():
+                raise MissingService(
+                    f"chdb exited while starting:\n{log.read_text(errors='replace')[-4000:]}"
+                )
             yield
         finally:
-            self.start()
+            process.kill()
+            process.communicate()
+            self._process = None
 
     def _order(self, **order: object) -> bytes:
         connection = http.client.HTTPConnection(LOOPBACK, self._port, timeout=5 * PATIENCE)
@@ -217,10 +213,8 @@ class ClickHouse:
 
 @contextmanager
 def running_clickhouse(certificates: Certificates | None = None) -> Iterator[ClickHouse]:
-    with tempfile.TemporaryDirectory(prefix="cofferdam-clickhouse-") as folder:
-        server = ClickHouse(Path(folder), certificates)
-        try:
-            server.start()
-            yield server
-        finally:
-            server.kill()
+    with (
+        tempfile.TemporaryDirectory(prefix="cofferdam-clickhouse-") as folder,
+        ClickHouse(Path(folder), certificates).running() as server,
+    ):
+        yield server

@@ -1,6 +1,5 @@
 """Debian's ClickHouse server. It is old, but its HTTP interface is the real one."""
 
-import subprocess
 import tempfile
 import urllib.request
 from collections.abc import Iterator
@@ -10,13 +9,7 @@ from typing import Any
 from urllib.parse import urlencode
 
 from harness.debian import debian_root
-from harness.system import (
-    LOOPBACK,
-    PATIENCE,
-    MissingService,
-    free_ports,
-    wait_until,
-)
+from harness.system import LOOPBACK, PATIENCE, free_ports, running_process
 
 USERNAME = "tester"
 READER = "reader"
@@ -67,25 +60,11 @@ def running_debian_clickhouse() -> Iterator[DebianClickHouse]:
             for name, profile in [("default", "default"), (USERNAME, "default"), (READER, "read")]
         )
         config.write_text(_CONFIG.format(host=LOOPBACK, port=port, folder=folder, users=users))
-        with log.open("wb") as output:
-            process = subprocess.Popen(
-                [root / "usr/sbin/clickhouse-server", f"--config-file={config}"],
-                cwd=folder,
-                env={"LD_LIBRARY_PATH": ":".join(sorted(libraries))},
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=output,
-            )
-
-        def started() -> bool:
-            text = log.read_text(errors="replace")
-            if process.poll() is not None:
-                raise MissingService(f"Debian's ClickHouse exited while starting:\n{text[-4000:]}")
-            return "Ready for connections" in text
-
-        try:
-            wait_until(started, "ClickHouse to start", interval=0.1)
+        with running_process(
+            [str(root / "usr/sbin/clickhouse-server"), f"--config-file={config}"],
+            log,
+            lambda: b"Ready for connections" in log.read_bytes(),
+            cwd=folder,
+            env={"LD_LIBRARY_PATH": ":".join(sorted(libraries))},
+        ):
             yield DebianClickHouse(port)
-        finally:
-            process.kill()
-            process.wait()

@@ -70,7 +70,7 @@ class Service(Front):
         return self.answer(request)
 
 
-F = TypeVar("F", bound=Front)
+F = TypeVar("F", bound=ThreadingHTTPServer)
 
 
 class _Handler(BaseHTTPRequestHandler):

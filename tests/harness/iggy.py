@@ -1,18 +1,17 @@
 """An Iggy server: the binary that `IGGY_SERVER` names, or else the stand-in."""
 
 import os
-import socket
-import subprocess
 import tempfile
 import uuid
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from pathlib import Path
 
 from harness.certificates import Certificates
 from harness.iggy_client import Client, Session, Topic
 from harness.iggy_stand_in import StandIn
-from harness.system import LOOPBACK, MissingService, free_ports, wait_until
+from harness.restartable import Restartable
+from harness.system import LOOPBACK, MissingService, free_ports, is_listening, running_process, wait_until
 
 USERNAME, PASSWORD = "iggy", "secret-of-iggy"
 # Without these options, a killed server loses messages that it has acknowledged.
@@ -29,7 +28,6 @@ class _Process:
         if not binary.is_file():
             raise MissingService(f"IGGY_SERVER names {binary}, which is not a file")
         self._binary, self._folder, self._port = binary.resolve(), folder, port
-        self._process: subprocess.Popen[bytes] | None = None
         self._settings: dict[str, object] = {
             "ROOT_USERNAME": USERNAME,
             "ROOT_PASSWORD": PASSWORD,
@@ -46,44 +44,21 @@ class _Process:
             tls = {"ENABLED": "true", "SELF_SIGNED": "false", "CERT_FILE": pem, "KEY_FILE": pem}
             self._settings |= {f"TCP_TLS_{name}": value for name, value in tls.items()}
 
-    def start(self) -> None:
-        log = self._folder / "server.log"
+    @contextmanager
+    def alive(self) -> Iterator[None]:
         # The server refuses variables that begin with IGGY_ and that it does not know.
         inherited = {name: value for name, value in os.environ.items() if not name.startswith("IGGY_")}
         settings = inherited | {f"IGGY_{name}": str(value) for name, value in self._settings.items()}
-        with log.open("ab") as out:
-            process = self._process = subprocess.Popen(
-                [self._binary],
-                cwd=self._folder,
-                env=settings,
-                stdin=subprocess.DEVNULL,
-                stdout=out,
-                stderr=out,
-            )
-
-        def listens() -> bool:
-            if process.poll() is not None:
-                raise MissingService(
-                    f"Iggy exited while starting:\n{log.read_text(errors='replace')[-4000:]}"
-                )
-            return self._port_is_open()
-
-        wait_until(listens, "Iggy to start", interval=0.1)
-
-    def stop(self) -> None:
-        if self._process is not None:
-            self._process.kill()
-            self._process.wait()
-            # The kernel closes the sockets of an io_uring some time after their process has ended.
-            wait_until(lambda: not self._port_is_open(), "Iggy's port to close")
-
-    def _port_is_open(self) -> bool:
-        with socket.socket() as probe:
-            return probe.connect_ex((LOOPBACK, self._port)) == 0
+        command, log = [str(self._binary)], self._folder / "server.log"
+        with running_process(command, log, lambda: is_listening(self._port), cwd=self._folder, env=settings):
+            yield
+        # The kernel closes the sockets of an io_uring some time after their process has ended.
+        wait_until(lambda: not is_listening(self._port), "Iggy's port to close")
 
 
-class Iggy(Session):
+class Iggy(Restartable, Session):
     def __init__(self, folder: Path, tls: bool) -> None:
+        super().__init__()
         [self._port] = free_ports(1)
         self.address = f"{LOOPBACK}:{self._port}"
         self.certificates = Certificates.issue(folder / "tls") if tls else None
@@ -110,33 +85,17 @@ class Iggy(Session):
         topic.create()
         return topic
 
-    def start(self) -> None:
-        self._server.start()
-        self.client = Client(
-            self._port, USERNAME, PASSWORD, self.certificates.ca if self.certificates else None
-        )
-
-    def kill(self) -> None:
-        if hasattr(self, "client"):
-            self.client.close()
-        self._server.stop()
-
     @contextmanager
-    def outage(self) -> Iterator[None]:
-        """Kills the server, and afterwards starts it again on the same data and port."""
-        self.kill()
-        try:
+    def _alive(self) -> Iterator[None]:
+        ca = self.certificates.ca if self.certificates else None
+        with self._server.alive(), closing(Client(self._port, USERNAME, PASSWORD, ca)) as self.client:
             yield
-        finally:
-            self.start()
 
 
 @contextmanager
 def running_iggy(tls: bool = False) -> Iterator[Iggy]:
-    with tempfile.TemporaryDirectory(prefix="cofferdam-iggy-") as folder:
-        iggy = Iggy(Path(folder), tls)
-        try:
-            iggy.start()
-            yield iggy
-        finally:
-            iggy.kill()
+    with (
+        tempfile.TemporaryDirectory(prefix="cofferdam-iggy-") as folder,
+        Iggy(Path(folder), tls).running() as iggy,
+    ):
+        yield iggy

@@ -5,8 +5,8 @@ import socket
 import ssl
 import struct
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from itertools import count as counter
 
@@ -33,14 +33,19 @@ class StandIn:
         self._clients: dict[int, object] = {}
         self._client_numbers = counter()
 
-    def start(self) -> None:
+    @contextmanager
+    def alive(self) -> Iterator[None]:
         listener = socket.create_server((LOOPBACK, self._port))
         self._sockets.add(listener)
-        self._accepting = threading.Thread(target=self._accept, args=[listener], daemon=True)
-        self._accepting.start()
+        accepting = threading.Thread(target=self._accept, args=[listener], daemon=True)
+        accepting.start()
+        try:
+            yield
+        finally:
+            self._crash()
+            accepting.join()
 
-    def stop(self) -> None:
-        """As if it were killed."""
+    def _crash(self) -> None:
         with self._lock:
             self._clients.clear()
             for topics in self._streams.values():
@@ -49,7 +54,6 @@ class StandIn:
         for each in list(self._sockets):
             with suppress(OSError):
                 socket.socket.shutdown(each, socket.SHUT_RDWR)
-        self._accepting.join()
 
     def _accept(self, listener: socket.socket) -> None:
         with listener, suppress(OSError):

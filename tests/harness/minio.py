@@ -7,8 +7,8 @@ import re
 import shutil
 import tempfile
 import time
-from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, closing, contextmanager
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 from http.client import HTTPConnection
 from pathlib import Path
 from urllib.parse import urlencode
@@ -16,13 +16,8 @@ from urllib.parse import urlencode
 from pyarrow import fs
 
 from harness.conda import conda_prefix
-from harness.system import (
-    LOOPBACK,
-    PATIENCE,
-    free_ports,
-    running_server,
-    wait_until,
-)
+from harness.restartable import Restartable
+from harness.system import LOOPBACK, PATIENCE, free_ports, running_server, wait_until
 
 BUCKET = "lake"
 ACCESS_KEY = "tester"
@@ -40,31 +35,26 @@ def _program() -> str:
     return str(conda_prefix("minio-server", _VERSION) / "bin/minio")
 
 
-class Minio:
-    def __init__(self, port: int, running: Callable[[], AbstractContextManager[None]]) -> None:
-        self._running, self._process = running, ExitStack()
-        self.address = f"{LOOPBACK}:{port}"
+class Minio(Restartable):
+    def __init__(self, folder: Path) -> None:
+        super().__init__()
+        self._folder, [self._port] = folder, free_ports(1)
+        self.address = f"{LOOPBACK}:{self._port}"
         self.url = f"http://{self.address}"
         self.files = fs.S3FileSystem(
             access_key=ACCESS_KEY, secret_key=SECRET_KEY, region=REGION, endpoint_override=self.url
         )
 
-    def start(self) -> None:
-        self._process.enter_context(self._running())
-        # 409 is a bucket from before a restart.
-        wait_until(lambda: self.request("PUT", f"/{BUCKET}")[0] in (200, 409), "MinIO to make a bucket", 0.1)
-
-    def kill(self) -> None:
-        self._process.close()
-
     @contextmanager
-    def outage(self) -> Iterator[None]:
-        """Kills the server, and afterwards starts it again on the same data and port."""
-        self.kill()
-        try:
+    def _alive(self) -> Iterator[None]:
+        quiet = {f"MINIO_{name}": "off" for name in ("UPDATE", "BROWSER", "CALLHOME_ENABLE")}
+        environment = {"MINIO_ROOT_USER": ACCESS_KEY, "MINIO_ROOT_PASSWORD": SECRET_KEY, **quiet}
+        command = [_program(), "server", f"{self._folder}/data", "--address", self.address]
+        command += ["--certs-dir", f"{self._folder}/certs"]
+        with running_server(command, self._folder / "minio.log", self._port, environment):
+            # 409 is a bucket from before a restart.
+            wait_until(lambda: self.request("PUT", f"/{BUCKET}")[0] in (200, 409), "MinIO's bucket", 0.1)
             yield
-        finally:
-            self.start()
 
     def properties(self, endpoint: str | None = None) -> dict[str, str]:
         """For a pipeline file."""
@@ -153,22 +143,8 @@ class Minio:
 
 @contextmanager
 def running_minio() -> Iterator[Minio]:
-    [port] = free_ports(1)
-    quiet = {f"MINIO_{name}": "off" for name in ("UPDATE", "BROWSER", "CALLHOME_ENABLE")}
-    environment = {"MINIO_ROOT_USER": ACCESS_KEY, "MINIO_ROOT_PASSWORD": SECRET_KEY, **quiet}
-    with tempfile.TemporaryDirectory(prefix="cofferdam-minio-") as folder:
-        command = [
-            _program(),
-            "server",
-            f"{folder}/data",
-            "--address",
-            f"{LOOPBACK}:{port}",
-            "--certs-dir",
-            f"{folder}/certs",
-        ]
-        minio = Minio(port, lambda: running_server(command, Path(folder, "minio.log"), port, environment))
-        try:
-            minio.start()
-            yield minio
-        finally:
-            minio.kill()
+    with (
+        tempfile.TemporaryDirectory(prefix="cofferdam-minio-") as folder,
+        Minio(Path(folder)).running() as minio,
+    ):
+        yield minio

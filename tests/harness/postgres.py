@@ -7,53 +7,60 @@ import signal
 import subprocess
 import tempfile
 import uuid
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager
 from decimal import Decimal
 from pathlib import Path
 from typing import Any
 
 from harness.certificates import Certificates
 from harness.conda import conda_prefix, install
-from harness.system import LOOPBACK, PATIENCE, MissingService, free_ports, wait_until
+from harness.restartable import Restartable
+from harness.system import LOOPBACK, PATIENCE, MissingService, free_ports, running_process
 
 USERNAME = "tester"
 PASSWORD = "database-password-91c4"
 _VERSION = "18.6"
 
 
-class Postgres:
+class Postgres(Restartable):
     """It offers TLS, with a certificate from `certificates.ca`."""
 
-    def __init__(self, programs: Path, certificates: Certificates) -> None:
-        self._programs, self.certificates = programs, certificates
+    def __init__(self, folder: Path, syncs: bool) -> None:
+        super().__init__()
+        self._folder, self._syncs = folder, syncs
+        self.certificates = Certificates.issue(folder / "certificates")
+        self.certificates.server_key_and_cert.chmod(0o600)
+        (folder / "password").write_text(PASSWORD)
+        self._programs, account = _programs(folder)
+        self._how = {"cwd": folder, **account}
         [self.port] = free_ports(1)
         self.address = f"{LOOPBACK}:{self.port}"
-        self._process: subprocess.Popen[Any] | None = None
+        self._create_data()
 
-    def start(self, launch: Callable[[], subprocess.Popen[Any]], log: Path) -> None:
-        self._launch, self._log = launch, log
-        process = self._process = launch()
-        wait_until(lambda: process.poll() is not None or self.is_ready(), "Postgres to start", 0.1)
-        if process.poll() is not None:
-            raise MissingService(f"Postgres exited while starting:\n{log.read_text()[-4000:]}")
+    def _create_data(self) -> None:
+        command = [str(self._programs / "initdb"), "-D", f"{self._folder}/data", "-U", USERNAME]
+        command += ["--pwfile=password", "--auth=scram-sha-256", "-E", "UTF8", "--no-locale", "-N"]
+        done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True, **self._how)
+        if done.returncode != 0:
+            raise MissingService(f"initdb failed:\n{done.stdout}{done.stderr}")
 
-    def kill(self) -> None:
-        """With no checkpoint, so the next start recovers as from a crash."""
-        if self._process is not None:
-            # Unlike SIGKILL, this also ends its children.
-            self._process.send_signal(signal.SIGQUIT)
-            self._process.wait(PATIENCE)
-            self._process = None
-
-    @contextmanager
-    def outage(self) -> Iterator[None]:
-        """Kills the server, and afterwards starts it again on the same data and port."""
-        self.kill()
-        try:
-            yield
-        finally:
-            self.start(self._launch, self._log)
+    def _alive(self) -> AbstractContextManager[None]:
+        """It ends with no checkpoint, so the next start recovers as from a crash."""
+        settings = {
+            "port": self.port,
+            "listen_addresses": LOOPBACK,
+            "unix_socket_directories": "",
+            "fsync": "on" if self._syncs else "off",
+            "ssl": "on",
+            "ssl_cert_file": self.certificates.server_key_and_cert,
+            "ssl_key_file": self.certificates.server_key_and_cert,
+        }
+        flags = [f"--{setting}={value}" for setting, value in settings.items()]
+        command = [str(self._programs / "postgres"), "-D", f"{self._folder}/data", *flags]
+        log = self._folder / "postgres.log"
+        # Unlike SIGKILL, SIGQUIT also ends its children.
+        return running_process(command, log, self._is_ready, signal.SIGQUIT, **self._how)
 
     def url(self, database: str = "postgres") -> str:
         return f"postgres://{USERNAME}:{PASSWORD}@{self.address}/{database}?sslmode=disable"
@@ -73,7 +80,7 @@ class Postgres:
     def psql(self, url: str) -> list[str]:
         return [str(self._programs / "psql"), url, "--no-psqlrc", "-At", "--set=ON_ERROR_STOP=1"]
 
-    def is_ready(self) -> bool:
+    def _is_ready(self) -> bool:
         return subprocess.run([self._programs / "pg_isready", "-q", "-d", self.url()]).returncode == 0
 
 
@@ -117,51 +124,11 @@ class Database:
 
 @contextmanager
 def running_postgres(syncs: bool = False) -> Iterator[Postgres]:
-    with tempfile.TemporaryDirectory(prefix="cofferdam-postgres-") as name:
-        folder = Path(name)
-        certificates = Certificates.issue(folder / "certificates")
-        key = certificates.server_key_and_cert
-        key.chmod(0o600)
-        (folder / "password").write_text(PASSWORD)
-        programs, account = _programs(folder)
-        postgres = Postgres(programs, certificates)
-        data, log = folder / "data", folder / "postgres.log"
-        settings = {
-            "port": postgres.port,
-            "listen_addresses": LOOPBACK,
-            "unix_socket_directories": "",
-            "fsync": "on" if syncs else "off",
-            "ssl": "on",
-            "ssl_cert_file": key,
-            "ssl_key_file": key,
-        }
-        create = [
-            "-U",
-            USERNAME,
-            "--pwfile=password",
-            "--auth=scram-sha-256",
-            "-E",
-            "UTF8",
-            "--no-locale",
-            "-N",
-        ]
-        with log.open("wb") as out:
-            how: dict[str, Any] = {
-                "cwd": folder,
-                "stdin": subprocess.DEVNULL,
-                "stdout": out,
-                "stderr": out,
-                **account,
-            }
-            if subprocess.run([programs / "initdb", "-D", data, *create], **how).returncode != 0:
-                raise MissingService(f"initdb failed:\n{log.read_text()}")
-            flags = [f"--{setting}={value}" for setting, value in settings.items()]
-            command = [str(programs / "postgres"), "-D", str(data), *flags]
-            try:
-                postgres.start(lambda: subprocess.Popen(command, **how), log)
-                yield postgres
-            finally:
-                postgres.kill()
+    with (
+        tempfile.TemporaryDirectory(prefix="cofferdam-postgres-") as folder,
+        Postgres(Path(folder), syncs).running() as postgres,
+    ):
+        yield postgres
 
 
 def _programs(folder: Path) -> tuple[Path, dict[str, Any]]:

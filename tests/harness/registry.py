@@ -5,8 +5,7 @@ import json
 import ssl
 import sys
 import threading
-from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from typing import Any
@@ -16,6 +15,7 @@ import fastavro
 
 from harness import protobuf_schemas
 from harness.certificates import Certificates
+from harness.http_front import serving
 from harness.system import LOOPBACK
 
 Json = dict[str, Any]
@@ -252,13 +252,7 @@ class _Handler(BaseHTTPRequestHandler):
         pass
 
 
-@contextmanager
 def running_registry(
     certificates: Certificates | None = None, wants_client_certificate: bool = False
-) -> Iterator[Registry]:
-    with Registry(certificates, wants_client_certificate) as registry:
-        threading.Thread(target=registry.serve_forever, args=(0.02,), daemon=True).start()
-        try:
-            yield registry
-        finally:
-            registry.shutdown()
+) -> AbstractContextManager[Registry]:
+    return serving(Registry(certificates, wants_client_certificate))

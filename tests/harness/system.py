@@ -1,4 +1,4 @@
-"""The cache, free ports, and waiting."""
+"""The cache, free ports, waiting, and servers' processes."""
 
 import os
 import shutil
@@ -8,8 +8,9 @@ import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from pathlib import Path
+from typing import Any
 
 LOOPBACK = "127.0.0.1"
 # Only a failing test waits this long, so it can be generous to a busy machine.
@@ -35,28 +36,42 @@ def require(program: str, what: str) -> None:
 
 
 @contextmanager
-def running_server(
-    command: list[str], log: Path, port: int, environment: dict[str, str] | None = None
+def running_process(
+    command: list[str],
+    log: Path,
+    is_ready: Callable[[], object],
+    end: signal.Signals = signal.SIGKILL,
+    **how: Any,
 ) -> Iterator[None]:
-    """Enters once the port takes connections, and kills the process afterwards."""
+    """Enters once it is ready, and sends it `end` afterwards. `how` goes to `Popen`."""
     with log.open("wb") as out:
-        variables = os.environ | (environment or {})
-        process = subprocess.Popen(command, env=variables, stdin=subprocess.DEVNULL, stdout=out, stderr=out)
+        process = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=out, stderr=out, **how)
 
-    def listens() -> bool:
+    def has_started() -> object:
         if process.poll() is not None:
             raise MissingService(
                 f"{command[0]} exited while starting:\n{log.read_text(errors='replace')[-4000:]}"
             )
-        with socket.socket() as probe:
-            return probe.connect_ex((LOOPBACK, port)) == 0
+        return is_ready()
 
     try:
-        wait_until(listens, f"{command[0]} to start", interval=0.1)
+        wait_until(has_started, f"{command[0]} to start", interval=0.1)
         yield
     finally:
-        process.kill()
-        process.wait()
+        process.send_signal(end)
+        process.wait(PATIENCE)
+
+
+def running_server(
+    command: list[str], log: Path, port: int, environment: dict[str, str] | None = None
+) -> AbstractContextManager[None]:
+    """Enters once the port takes connections, and kills the process afterwards."""
+    return running_process(command, log, lambda: is_listening(port), env=os.environ | (environment or {}))
+
+
+def is_listening(port: int) -> bool:
+    with socket.socket() as probe:
+        return probe.connect_ex((LOOPBACK, port)) == 0
 
 
 def cache_dir() -> Path:
