@@ -6,11 +6,11 @@ import random
 import threading
 from decimal import Decimal
 
+from blackbox.stages import from_json
 from harness.http_front import Reply
 from harness.system import PATIENCE
 
 UNCHANGED = "__debezium_unavailable_value"
-PRINTED_LETTERS = {"on_error": {"dead_letter": {"stdout": {}}}}
 TEXT = 'Å "x",y=z \\ \r\n\t{"delete":{}}\n\U0001f980\\'
 # Each column's type, and a value as JSON Lines spell it.
 EVERY_TYPE = {
@@ -48,10 +48,8 @@ CHANGE_COLUMNS = {
 }
 
 
-def from_json(folder, rows, columns=None, name="in.jsonl"):
-    """A decimal is written in quotes, which a declared column reads as a number."""
-    (folder / name).write_text("".join(json.dumps(row, default=str) + "\n" for row in rows))
-    return {"source": {"file": {"path": name}}, "decode": {"json": {"columns": columns} if columns else {}}}
+def to_sink(connector, options, max_rows):
+    return {"sinks": {"out": {connector: options} | ({"batch": {"max_rows": max_rows}} if max_rows else {})}}
 
 
 def every_type(folder):

@@ -1,4 +1,6 @@
 import os
+import random
+import uuid
 from pathlib import Path
 
 import pytest
@@ -146,6 +148,23 @@ def registry():
 def service():
     with serving(Service()) as running:
         yield running
+
+
+@pytest.fixture
+def front(server):
+    """Before the `server` of the test's own module."""
+    with running_front(server.url) as running:
+        yield running
+
+
+@pytest.fixture
+def index():
+    return f"test-{uuid.uuid4().hex}"
+
+
+@pytest.fixture
+def rng(request):
+    return random.Random(f"{request.config.getoption('seed')} {request.node.name}")
 
 
 @pytest.fixture

@@ -1,11 +1,11 @@
 """`cofferdam serve`, on a free loopback port."""
 
-from prometheus_client.openmetrics.parser import text_string_to_metric_families
-
+from blackbox.program import sum_of_samples
 from harness.api import Api
 from harness.system import LOOPBACK, wait_until
 
 DISCARD = {"out": {"discard": {}}}
+AS_JSON = {"decode": {"json": {"columns": {"id": "int64"}}}}
 
 
 class Daemon(Api):
@@ -31,9 +31,7 @@ class Daemon(Api):
         return folder
 
     def metric(self, name, **labels):
-        families = text_string_to_metric_families(self.request(self.admin, "GET", "/metrics").text)
-        samples = [sample for family in families for sample in family.samples if sample.name == name]
-        return sum(sample.value for sample in samples if labels.items() <= sample.labels.items())
+        return sum_of_samples(self.request(self.admin, "GET", "/metrics").text, name, labels)
 
     def command(self, token, *arguments, stdin=b""):
         """Runs one of the commands that talk to it."""

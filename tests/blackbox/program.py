@@ -45,6 +45,11 @@ class Run:
         return self._stdout.read_text(encoding="utf-8")
 
     @property
+    def stdout_bytes(self) -> bytes:
+        """`stdout` would translate line ends."""
+        return self._stdout.read_bytes()
+
+    @property
     def stderr(self) -> str:
         return self._stderr.read_text(encoding="utf-8", errors="replace")
 
@@ -104,10 +109,7 @@ class Run:
             return reply.status, reply.read().decode()
 
     def metric(self, name: str, **labels: str) -> float:
-        """The sum of the samples that have these labels, as Prometheus's own parser reads them."""
-        families = text_string_to_metric_families(self.get("/metrics")[1])
-        samples = [sample for family in families for sample in family.samples if sample.name == name]
-        return float(sum(sample.value for sample in samples if labels.items() <= sample.labels.items()))
+        return sum_of_samples(self.get("/metrics")[1], name, labels)
 
     def stop(self) -> "Run":
         self.signal(signal.SIGTERM)
@@ -138,6 +140,13 @@ class Cofferdam:
 
     def run(self, pipeline: dict[str, Any], *flags: object, status: int | tuple[int, ...] = 0) -> Run:
         return self.start(pipeline, *flags).exits(*(status if isinstance(status, tuple) else [status]))
+
+
+def sum_of_samples(metrics: str, name: str, labels: dict[str, str]) -> float:
+    """Of those that have these labels, as Prometheus's own parser reads them."""
+    families = text_string_to_metric_families(metrics)
+    samples = [sample for family in families for sample in family.samples if sample.name == name]
+    return float(sum(sample.value for sample in samples if labels.items() <= sample.labels.items()))
 
 
 def json_lines(text: str) -> list[Any]:

@@ -11,6 +11,8 @@ from uuid import UUID
 
 import duckdb
 
+from blackbox.warehouse import array, logical
+
 Draw = Callable[[random.Random], Any]
 
 TEXTS = [
@@ -88,14 +90,6 @@ def several(draw: Draw) -> Draw:
 
 def event(rng):
     return {"n": or_null(integer(-5, 500))(rng), "s": rng.choice(TEXTS), "tags": several(one_of(TEXTS))(rng)}
-
-
-def logical(base: str, name: str, **more: int) -> dict[str, Any]:
-    return {"type": base, "logicalType": name, **more}
-
-
-def array(items: Any) -> dict[str, Any]:
-    return {"type": "array", "items": items}
 
 
 @dataclass(frozen=True)

@@ -14,6 +14,9 @@ EVENT = {
 # The group notices a dead or frozen member after three seconds, not the default 45.
 QUICK_SESSIONS = {"session.timeout.ms": 3000, "heartbeat.interval.ms": 300}
 STDOUT: dict[str, object] = {"out": {"stdout": {}}}
+PRINTED_LETTERS = {"on_error": {"dead_letter": STDOUT["out"]}}
+ONCE = {"delivery": "exactly_once"}
+JSON: dict[str, object] = {"json": {}}
 
 
 def events(ids, text_length=0):
@@ -40,6 +43,10 @@ def from_weblog(weblog):
 def from_rows(folder: Path, schema, rows, codec="null"):
     avro_files.write(folder / "input.avro", schema, rows, codec)
     return {"source": {"file": {"path": "input.avro"}}, "decode": {"avro": {}}}
+
+
+def from_events(cofferdam, count, text_length=0):
+    return from_rows(cofferdam.folder, EVENT, events(range(count), text_length))
 
 
 def from_topic(topic, registry=None, **options):
@@ -94,8 +101,8 @@ def assert_same_rows(found, wanted, key):
 
 
 def from_json(folder: Path, rows, columns=None, name="input.jsonl"):
-    """A row that is text is written as it is."""
-    lines = (row if isinstance(row, str) else json.dumps(row) for row in rows)
+    """A row that is text is written as it is. A decimal gets quotes, and is a number if declared so."""
+    lines = (row if isinstance(row, str) else json.dumps(row, default=str) for row in rows)
     (folder / name).write_text("".join(f"{line}\n" for line in lines))
     return {"source": {"file": {"path": name}}, "decode": {"json": {"columns": columns} if columns else {}}}
 

@@ -7,6 +7,7 @@ from uuid import UUID
 import pytest
 
 from blackbox.stages import EVENT, STDOUT, assert_same_rows, events, from_rows, from_weblog, stored, to_files
+from blackbox.warehouse import logical
 from harness import avro_files
 from harness.weblog import Totals
 
@@ -19,10 +20,6 @@ CODECS = {
     "bzip2": "bzip2",
     "xz": "xz",
 }
-
-
-def logical(base, name, **more):
-    return {"type": base, "logicalType": name, **more}
 
 
 POINT = {"type": "record", "name": "Point", "fields": [{"name": "x", "type": ["null", "int"]}]}

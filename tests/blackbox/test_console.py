@@ -3,20 +3,18 @@
 import hashlib
 import json
 import re
-from pathlib import Path
 
 import pytest
 from playwright.sync_api import expect
 
+from blackbox.daemon import DISCARD
 from blackbox.stages import from_topic
+from blackbox.strangers import PROBE, REPOSITORY, UNRULY
 from harness.browser import running_chromium, watched_page
 
-TESTS = Path(__file__).parents[1]
-HTTP_PROBE, UNRULY = (TESTS / "components" / name for name in ["http_probe.wasm", "unruly.wasm"])
 # Short enough that no message cuts it. As markup, it would make an element that the console never has.
 HOSTILE = "<s><img src=x onerror=alert(1)>"
 HOSTILE_SCRIPT = "</textarea><script>alert(2)</script>"
-DISCARD = {"out": {"discard": {}}}
 LETTERS = {"object_store": {"url": "letters", "format": "avro"}, "batch": {"max_wait": "200ms"}}
 # Longer than the slowest of the intervals at which a list or a status is polled.
 POLL_MS = 2500
@@ -143,7 +141,7 @@ def test_the_binary_holds_every_file_and_the_page_asks_no_one_else(daemon, watch
     sign_in(page, daemon.admin)
     expect(page.get_by_text("No tenants yet")).to_be_visible()
 
-    source = (TESTS.parent / "host/console").iterdir()
+    source = (REPOSITORY / "host/console").iterdir()
     files = {f"{daemon.url}/console/{file.name}" for file in source if file.suffix in (".js", ".css", ".svg")}
     assert {url for url in watched.requests if "/v1/" not in url} == {f"{daemon.url}/", *files}
     policy = page.request.get("/").headers["content-security-policy"].split("; ")
@@ -316,7 +314,7 @@ def test_an_upload_shows_what_the_component_asks_for_before_it_is_stored(acme, p
     roles = panel(page, "Review unruly.wasm").locator("summary")
     expect(roles).to_contain_text(["decoder unruly 1.0.0", "transform unruly 1.0.0"])
 
-    choose(HTTP_PROBE)
+    choose(PROBE)
     review = panel(page, "Review http_probe.wasm")
     expect(review).to_contain_text("http HTTP requests")
     expect(review).to_contain_text("sink http_probe 1.0.0 Posts records as lines")
@@ -325,7 +323,7 @@ def test_an_upload_shows_what_the_component_asks_for_before_it_is_stored(acme, p
 
     review.get_by_label("Name").fill("probe")
     press(review, "Upload")
-    expect(rows(page, "Connectors")).to_contain_text([hashlib.sha256(HTTP_PROBE.read_bytes()).hexdigest()])
+    expect(rows(page, "Connectors")).to_contain_text([hashlib.sha256(PROBE.read_bytes()).hexdigest()])
     press(page, "probe")
     expect(panel(page, "Connector probe")).to_contain_text("http HTTP requests")
 
@@ -352,7 +350,7 @@ def test_quota_use_follows_what_the_tenant_does(daemon, page):
 
 def test_a_read_only_token_gets_no_controls(acme, page):
     acme.put("orders", ORDERS)
-    acme.upload("connectors/probe.wasm", HTTP_PROBE.read_bytes())
+    acme.upload("connectors/probe.wasm", PROBE.read_bytes())
     acme.until("orders", "done")
     sign_in(page, acme.new_token("read_only"), "tenants/acme/connectors")
     buttons = page.get_by_role("main").get_by_role("button")

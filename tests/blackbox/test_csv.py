@@ -67,8 +67,7 @@ def encoded(cofferdam, types, rows, **options):
     fields = [{"name": name, "type": ["null", kind]} for name, kind in types.items()]
     source = from_rows(cofferdam.folder, {"type": "record", "name": "Row", "fields": fields}, rows)
     run = cofferdam.run({**source, "sinks": {"out": {"stdout": {}, "encode": {"csv": options}}}})
-    # `run.stdout` would translate line ends.
-    return run.summary_file.with_suffix(".out").read_bytes()
+    return run.stdout_bytes
 
 
 def by_python(path, encoding="utf-8", **dialect):

@@ -2,26 +2,24 @@
 
 import json
 import random
-import uuid
 from decimal import Decimal
 
 import pytest
 
 from blackbox.bulk_sinks import (
     CHANGE_COLUMNS,
-    PRINTED_LETTERS,
     UNCHANGED,
     changes,
     every_type,
-    from_json,
     hang_up_on_large_requests,
     kill_and_rerun,
     meet_faults,
     numbered,
     one_letter,
+    to_sink,
 )
-from blackbox.stages import assert_each_once, assert_same_rows, from_rows, ids
-from harness.http_front import Reply, running_front
+from blackbox.stages import PRINTED_LETTERS, assert_each_once, assert_same_rows, from_json, from_rows, ids
+from harness.http_front import Reply
 from harness.opensearch import MAX_REQUEST_BYTES, running_opensearch
 
 UNINDEXED = {"mappings": {"dynamic": False}}
@@ -33,20 +31,10 @@ def server():
         yield running
 
 
-@pytest.fixture
-def front(server):
-    with running_front(server.url) as running:
-        yield running
-
-
-@pytest.fixture
-def index():
-    return f"test-{uuid.uuid4().hex}"
-
-
 def sink(server, index, max_rows=None, **options):
-    stage = {"elasticsearch": {"url": server.url, "index": index, "create_index": True, **options}}
-    return {"sinks": {"out": stage | ({"batch": {"max_rows": max_rows}} if max_rows else {})}}
+    return to_sink(
+        "elasticsearch", {"url": server.url, "index": index, "create_index": True, **options}, max_rows
+    )
 
 
 def is_bulk(request):

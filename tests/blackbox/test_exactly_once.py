@@ -8,6 +8,8 @@ from collections import Counter
 import pytest
 
 from blackbox.stages import (
+    JSON,
+    ONCE,
     STDOUT,
     assert_each_once,
     from_json,
@@ -20,12 +22,10 @@ from blackbox.stages import (
 )
 from blackbox.warehouse import create
 
-ONCE = {"delivery": "exactly_once"}
 # `check` connects to nothing.
 ADDRESS = "127.0.0.1:1"
 URL = f"http://{ADDRESS}"
 POSTGRES = {"url": f"postgres://user@{ADDRESS}/db", "table": "t"}
-JSON: dict[str, object] = {"json": {}}
 NO_MEMORY = "neither stores positions"
 REFUSED = {
     "stdout": (STDOUT["out"], "cannot be taken back"),

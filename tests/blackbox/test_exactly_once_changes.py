@@ -4,13 +4,11 @@ import time
 
 import pytest
 
-from blackbox.stages import EVENT, QUICK_SESSIONS, assert_each_once, events, from_json, to_topic
+from blackbox.stages import EVENT, ONCE, QUICK_SESSIONS, assert_each_once, events, from_json, to_topic
 from blackbox.warehouse import create, load, stored_ids
 from harness.clickhouse import Fault
 from harness.http_front import running_front
 from harness.topics import Topic
-
-ONCE = {"delivery": "exactly_once"}
 
 
 @pytest.mark.parametrize("source", ["file", "generate"])

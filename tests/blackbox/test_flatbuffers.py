@@ -174,7 +174,7 @@ def printed_rows(run):
 
 def printed_buffers(run):
     """Each with its size prefix."""
-    data, buffers = run.summary_file.with_suffix(".out").read_bytes(), []
+    data, buffers = run.stdout_bytes, []
     while data:
         size = 4 + struct.unpack_from("<I", data)[0]
         buffers.append(data[:size])

@@ -13,7 +13,7 @@ from email.utils import formatdate
 import pytest
 
 from blackbox.formats import ROWS, all_formats
-from blackbox.stages import EVENT, STDOUT, assert_each_once, events, from_rows, ids
+from blackbox.stages import STDOUT, assert_each_once, events, from_events, from_rows, ids
 from blackbox.strangers import from_lines
 from blackbox.warehouse import TO_STDOUT, array, decimal, logical, map_of, record
 from harness.http_front import Reply
@@ -54,10 +54,6 @@ class Endpoint:
 @pytest.fixture
 def endpoint(service):
     return Endpoint(service)
-
-
-def from_events(cofferdam, count):
-    return from_rows(cofferdam.folder, EVENT, events(range(count)))
 
 
 @pytest.mark.parametrize("body", BODIES)

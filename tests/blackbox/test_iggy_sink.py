@@ -4,12 +4,11 @@ import json
 
 from xxhash import xxh32_intdigest
 
-from blackbox.stages import STDOUT, assert_each_once, from_iggy, from_rows, to_iggy
+from blackbox.stages import JSON, STDOUT, assert_each_once, from_iggy, from_rows, to_iggy
 from harness.certificates import Certificates
 from harness.iggy import PASSWORD, USERNAME, running_iggy
 from harness.proxy import running_proxy
 
-JSON: dict[str, object] = {"json": {}}
 ORDER = {
     "type": "record",
     "name": "Order",

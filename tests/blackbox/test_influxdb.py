@@ -9,17 +9,16 @@ from decimal import Decimal
 import pytest
 
 from blackbox.bulk_sinks import (
-    PRINTED_LETTERS,
     every_type,
-    from_json,
     hang_up_on_large_requests,
     kill_and_rerun,
     meet_faults,
     numbered,
     one_letter,
+    to_sink,
 )
-from blackbox.stages import assert_same_rows, ids
-from harness.http_front import Reply, running_front
+from blackbox.stages import PRINTED_LETTERS, assert_same_rows, from_json, ids
+from harness.http_front import Reply
 from harness.influxdb import MAX_REQUEST_BYTES, PASSWORD, USERNAME, running_influxdb
 
 BY_ID = {"measurement": "m", "time": "id", "time_unit": "ns"}
@@ -32,12 +31,6 @@ def server():
 
 
 @pytest.fixture
-def front(server):
-    with running_front(server.url) as running:
-        yield running
-
-
-@pytest.fixture
 def database(server):
     name = f"test & {uuid.uuid4().hex}"
     server.query(f'CREATE DATABASE "{name}"')
@@ -46,8 +39,8 @@ def database(server):
 
 def stage(options, max_rows=None):
     """An option that is None is left out."""
-    sink = {"influxdb": {name: value for name, value in (BY_ID | options).items() if value is not None}}
-    return {"sinks": {"out": sink | ({"batch": {"max_rows": max_rows}} if max_rows else {})}}
+    given = {name: value for name, value in (BY_ID | options).items() if value is not None}
+    return to_sink("influxdb", given, max_rows)
 
 
 def sink(server, database, max_rows=None, **options):

@@ -1,12 +1,12 @@
 """Writing to a log, as confluent-kafka then reads it."""
 
 import json
-from pathlib import Path
 
 import pytest
 
 from blackbox.stages import (
     EVENT,
+    JSON,
     assert_same_rows,
     events,
     from_rows,
@@ -14,10 +14,10 @@ from blackbox.stages import (
     from_weblog,
     to_topic,
 )
+from blackbox.strangers import UNRULY
 from harness.messages import schema_id
 from harness.weblog import Totals
 
-JSON: dict[str, object] = {"json": {}}
 ORDER = {
     "type": "record",
     "name": "Order",
@@ -177,7 +177,7 @@ def test_small_messages_pass_a_limit_that_their_batch_exceeds(cofferdam, kafka):
 
 def test_an_encoder_cannot_turn_a_row_into_a_tombstone(cofferdam, kafka, tmp_path):
     topic = kafka.create()
-    unruly = {"unruly": {"path": Path(__file__).parents[1] / "components" / "unruly.wasm"}}
+    unruly = {"unruly": {"path": UNRULY}}
     sinks = to_topic(topic, encode={"unruly": {"fault": "tombstone"}})
     pipeline = {
         **from_rows(

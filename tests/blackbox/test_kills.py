@@ -1,7 +1,6 @@
 """After `kill -9` at random moments and a last full run, no row is lost, and no file holds one twice."""
 
 import gzip
-import random
 import time
 
 import pytest
@@ -22,11 +21,6 @@ KILLS = 8
 # Fewer kills than this in the middle of the work would prove too little.
 KILLS_THAT_MUST_LAND = 4
 MESSAGES = 60_000
-
-
-@pytest.fixture
-def rng(request):
-    return random.Random(f"{request.config.getoption('seed')} {request.node.name}")
 
 
 @pytest.fixture(scope="module")

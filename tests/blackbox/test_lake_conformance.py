@@ -11,17 +11,22 @@ import pytest
 
 from bench.measure import measure
 from blackbox.lakes import duck
-from blackbox.stages import EVENT, assert_each_once, events, from_rows, from_topic, ids, send_events
+from blackbox.stages import (
+    EVENT,
+    assert_each_once,
+    events,
+    from_events,
+    from_rows,
+    from_topic,
+    ids,
+    send_events,
+)
 from blackbox.warehouse import logical, record
 from harness.http_front import Request
 from harness.system import wait_until
 
 # The two protocols, each on both kinds of store. Avro files are committed as Parquet files are.
 PROTOCOLS = ["parquet-local", "parquet-s3", "iceberg-local", "iceberg-s3"]
-
-
-def from_events(cofferdam, count, text_length=0):
-    return from_rows(cofferdam.folder, EVENT, events(range(count), text_length))
 
 
 def test_rows_arrive_once_and_a_second_run_adds_nothing(cofferdam, any_lake):

@@ -2,25 +2,23 @@
 
 import json
 import random
-import uuid
 from decimal import Decimal
 
 import pytest
 
 from blackbox.bulk_sinks import (
     CHANGE_COLUMNS,
-    PRINTED_LETTERS,
     changes,
     every_type,
-    from_json,
     hang_up_on_large_requests,
     kill_and_rerun,
     meet_faults,
     numbered,
     one_letter,
+    to_sink,
 )
-from blackbox.stages import assert_same_rows, ids
-from harness.http_front import Reply, running_front
+from blackbox.stages import PRINTED_LETTERS, assert_same_rows, from_json, ids
+from harness.http_front import Reply
 from harness.meilisearch import MASTER_KEY, MAX_REQUEST_BYTES, running_meilisearch
 
 
@@ -30,22 +28,9 @@ def server():
         yield running
 
 
-@pytest.fixture
-def front(server):
-    with running_front(server.url) as running:
-        yield running
-
-
-@pytest.fixture
-def index():
-    return f"test-{uuid.uuid4().hex}"
-
-
 def sink(server, index, max_rows=None, **options):
     options = {"url": server.url, "api_key": MASTER_KEY, "index": index, "create_index": True, **options}
-    return {
-        "sinks": {"out": {"meilisearch": options} | ({"batch": {"max_rows": max_rows}} if max_rows else {})}
-    }
+    return to_sink("meilisearch", options, max_rows)
 
 
 def is_write(request):
@@ -164,7 +149,7 @@ def test_what_the_server_would_drop_or_cannot_take_is_rejected(cofferdam, server
     source = from_json(tmp_path, [], {"id": "uint64", "value": "json"})
     source["decode"]["json"]["duplicate_keys"] = "keep"
     lines = [f'{{"id":{number},"value":{value}}}\n' for number, value in [*enumerate(values), (2**63, "1")]]
-    (tmp_path / "in.jsonl").write_text("".join(lines))
+    (tmp_path / "input.jsonl").write_text("".join(lines))
     run = cofferdam.run({**source, **sink(server, index), **PRINTED_LETTERS})
     assert ids(server.documents(index)) == [0, 4]
     for letter, words in zip(

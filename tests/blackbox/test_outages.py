@@ -8,6 +8,7 @@ import pytest
 
 from blackbox.stages import (
     EVENT,
+    JSON,
     STDOUT,
     assert_each_once,
     events,
@@ -24,7 +25,6 @@ from harness.registry import UNAVAILABLE, html_page
 from harness.system import LOOPBACK, wait_until
 from harness.weblog import Totals
 
-JSON: dict[str, object] = {"json": {}}
 IMPATIENT_PRODUCER = {"message.timeout.ms": 1000}
 
 

@@ -7,7 +7,7 @@ import signal
 import pytest
 
 from blackbox.stages import (
-    STDOUT,
+    PRINTED_LETTERS,
     assert_each_once,
     from_json,
     from_topic,
@@ -22,7 +22,6 @@ from harness.certificates import Certificates
 from harness.postgres import PASSWORD, USERNAME
 from harness.proxy import running_proxy
 
-LETTERS = {"on_error": {"dead_letter": STDOUT["out"]}}
 QUICK = {"retry": {"first_wait": "20ms", "max_wait": "200ms"}}
 COMMIT = b"SELECT; COMMIT"
 
@@ -62,7 +61,7 @@ def test_one_bad_row_in_a_thousand_is_one_dead_letter(
     pipeline = {**from_json(tmp_path, rows), "sinks": to_postgres(database, mode=mode)}
     cofferdam.run(pipeline, status=1).says("line 618")
     assert found(database) == []
-    run = cofferdam.run({**pipeline, **LETTERS})
+    run = cofferdam.run({**pipeline, **PRINTED_LETTERS})
     [letter] = run.rows
     assert (letter["line"], letter["column"]) == (618, column)
     assert reason in letter["reason"]
@@ -72,7 +71,7 @@ def test_one_bad_row_in_a_thousand_is_one_dead_letter(
 
 def test_many_refused_rows_are_each_found_and_too_many_stop_the_run(cofferdam, database, tmp_path):
     database.sql("CREATE TABLE t (id int CHECK (id % 7 <> 0 AND id >= 0))")
-    pipeline = {"sinks": to_postgres(database), **LETTERS}
+    pipeline = {"sinks": to_postgres(database), **PRINTED_LETTERS}
     letters = cofferdam.run({**from_json(tmp_path, [{"id": n} for n in range(700)]), **pipeline}).rows
     assert [letter["offset"] for letter in letters] == list(range(0, 700, 7))
     run = cofferdam.run({**from_json(tmp_path, [{"id": -1}] * 2001, name="bad.jsonl"), **pipeline}, status=1)
@@ -108,7 +107,12 @@ def test_a_lost_reply_gives_one_copy_and_no_dead_letter(cofferdam, database, tmp
     proxy.lose_replies_to.append(request_)
     source = from_json(tmp_path, [{"id": n} for n in range(100)])
     run = cofferdam.run(
-        {**source, **LETTERS, **QUICK, "sinks": to_postgres(database, url=database.through(proxy.address))}
+        {
+            **source,
+            **PRINTED_LETTERS,
+            **QUICK,
+            "sinks": to_postgres(database, url=database.through(proxy.address)),
+        }
     )
     assert not proxy.lose_replies_to
     assert run.says("trying again").rows == []
@@ -321,7 +325,9 @@ def test_a_bad_row_does_not_part_the_others_from_a_later_row_that_they_refer_to(
 ):
     database.sql("CREATE TABLE t (id int PRIMARY KEY CHECK (id <> 10), parent int REFERENCES t)")
     rows = [{"id": n, "parent": -1 if n == 20 else 29} for n in range(30)]
-    run = cofferdam.run({**from_json(tmp_path, rows), **LETTERS, "sinks": to_postgres(database, mode=mode)})
+    run = cofferdam.run(
+        {**from_json(tmp_path, rows), **PRINTED_LETTERS, "sinks": to_postgres(database, mode=mode)}
+    )
     assert [letter["offset"] for letter in run.rows] == [10, 20]
     assert_each_once(found(database), set(range(30)) - {10, 20})
 

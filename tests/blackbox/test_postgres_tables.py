@@ -6,9 +6,7 @@ from decimal import Decimal
 
 import pytest
 
-from blackbox.stages import STDOUT, from_json, from_weblog, to_postgres
-
-LETTERS = {"on_error": {"dead_letter": STDOUT["out"]}}
+from blackbox.stages import PRINTED_LETTERS, from_json, from_weblog, to_postgres
 
 # The rows' type, a value as JSON, the column that is created, and the server's text for the value.
 CREATED = [
@@ -117,7 +115,7 @@ def test_a_value_is_converted_exactly_or_rejected_with_its_column(cofferdam, dat
     bad = [(index, value) for index, case in enumerate(CONVERTED) for value in case[3]]
     rows = [line([each]) for each in bad] + [line(enumerate(case[2][0] for case in CONVERTED))]
     source = from_json(tmp_path, rows, {f"c{index}": case[0] for index, case in enumerate(CONVERTED)})
-    letters = cofferdam.run({**source, **LETTERS, "sinks": to_postgres(database)}).rows
+    letters = cofferdam.run({**source, **PRINTED_LETTERS, "sinks": to_postgres(database)}).rows
     assert texts(database, len(CONVERTED)) == [[case[2][1] for case in CONVERTED]]
     assert [letter["line"] for letter in letters] == list(range(1, len(bad) + 1))
     for letter, (index, _) in zip(letters, bad, strict=True):
@@ -242,7 +240,7 @@ def test_upserts_and_deletes_end_as_if_applied_one_by_one(cofferdam, database, t
     }
     source = {**from_json(tmp_path, swap, columns, "in-99.jsonl"), "source": {"file": {"path": "in-*.jsonl"}}}
     sinks = to_postgres(database, {"batch": {"max_rows": batch}}, mode="upsert")
-    letters = cofferdam.run({**source, **LETTERS, "sinks": sinks}).rows
+    letters = cofferdam.run({**source, **PRINTED_LETTERS, "sinks": sinks}).rows
     assert database.rows("SELECT * FROM t ORDER BY a, b") == [model[key] for key in sorted(model)]
     # A change that a later one of its write replaces never reaches the server.
     assert {int(letter["file"][3:5]) * 50 + letter["line"] for letter in letters} <= set(refused)
@@ -277,7 +275,7 @@ def test_tombstones_delete_in_their_place_among_the_rows(cofferdam, database, ka
         "tombstones": "delete",
         "transform": [{"sql": "SELECT id, upper(name) AS name FROM input"}],
         "sinks": to_postgres(database, mode="upsert", key="id", create_table=True),
-        **LETTERS,
+        **PRINTED_LETTERS,
     }
     [letter] = cofferdam.run(pipeline, "--until-end").rows
     assert "no key" in letter["reason"]

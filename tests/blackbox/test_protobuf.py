@@ -194,7 +194,7 @@ def test_python_reads_the_file_that_we_write(cofferdam, protos):
     messages, _ = orders(order, 500)
     sinks = {"out": {"stdout": {}, "encode": {"protobuf": ORDER}}}
     run = cofferdam.run({**from_stream(cofferdam, messages, ORDER), "sinks": sinks})
-    file = io.BytesIO(run.summary_file.with_suffix(".out").read_bytes())
+    file = io.BytesIO(run.stdout_bytes)
     assert list(iter(lambda: proto.parse_length_prefixed(order, file), None)) == messages
 
 

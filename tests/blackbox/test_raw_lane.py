@@ -6,7 +6,6 @@ import signal
 import threading
 import time
 from datetime import datetime
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -25,11 +24,12 @@ from blackbox.stages import (
     send_iggy_events,
     to_topic,
 )
+from blackbox.strangers import PROBE
 from blackbox.warehouse import create, stored_ids
 from harness.http_front import Reply, running_front
 from harness.proxy import running_proxy
 
-HTTP_PROBE = {"http_probe": {"path": Path(__file__).parents[1] / "components/http_probe.wasm"}}
+HTTP_PROBE = {"http_probe": {"path": PROBE}}
 
 
 def lane(lake, **batch):

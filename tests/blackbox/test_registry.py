@@ -17,11 +17,8 @@ from blackbox.stages import (
     to_files,
     to_topic,
 )
+from blackbox.warehouse import record
 from harness.messages import schema_id
-
-
-def record(name, **fields):
-    return {"type": "record", "name": name, "fields": [{"name": n, "type": t} for n, t in fields.items()]}
 
 
 def printed(cofferdam, topic, registry, **more):

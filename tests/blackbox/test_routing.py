@@ -8,6 +8,7 @@ import pytest
 
 from blackbox.stages import (
     EVENT,
+    JSON,
     STDOUT,
     events,
     from_rows,
@@ -20,8 +21,6 @@ from blackbox.stages import (
     to_topic,
 )
 from harness import avro_files
-
-JSON: dict[str, object] = {"json": {}}
 
 
 def record(name, **fields):

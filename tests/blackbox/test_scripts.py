@@ -9,8 +9,8 @@ import threading
 import pytest
 
 from blackbox import authors
-from blackbox.stages import STDOUT, from_rows
-from blackbox.strangers import REPOSITORY, from_lines
+from blackbox.stages import STDOUT, from_json, from_rows
+from blackbox.strangers import REPOSITORY
 from harness.system import LOOPBACK
 
 # Each column's type, and values at its limits.
@@ -58,13 +58,6 @@ def built(binary, tmp_path_factory):
 @pytest.fixture(params=["python", "js"])
 def script(request, built):
     return built(request.param)
-
-
-def from_json(folder, rows, columns=None):
-    return {
-        **from_lines(folder, map(json.dumps, rows)),
-        "decode": {"json": {"columns": columns} if columns else {}},
-    }
 
 
 def doing(script, folder, deed, limits=None, **options):

@@ -5,13 +5,12 @@ import json
 
 import fastavro
 
-from blackbox.daemon import DISCARD, from_file, numbered, send_numbers, until_logged, until_written
+from blackbox.daemon import AS_JSON, DISCARD, from_file, numbered, send_numbers, until_logged, until_written
 from blackbox.stages import assert_each_once, from_iggy, from_topic, ids, stored, to_files
 from blackbox.strangers import PROBE, UNRULY
 from harness.http_front import Reply
 from harness.system import wait_until
 
-AS_JSON = {"decode": {"json": {"columns": {"id": "int64"}}}}
 LETTERS = {"dead_letter": {"object_store": {"url": "letters", "format": "avro"}}}
 
 

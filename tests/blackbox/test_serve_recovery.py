@@ -7,14 +7,21 @@ from dataclasses import replace
 import fastavro
 import pytest
 
-from blackbox.daemon import DISCARD, Daemon, from_file, numbered, send_numbers, until_logged, until_written
+from blackbox.daemon import (
+    AS_JSON,
+    DISCARD,
+    Daemon,
+    from_file,
+    numbered,
+    send_numbers,
+    until_logged,
+    until_written,
+)
 from blackbox.stages import assert_each_once, from_topic, ids, stored, to_files
 from harness.http_front import Reply
 from harness.postgres import PASSWORD
 from harness.proxy import running_proxy
 from harness.system import LOOPBACK, wait_until
-
-AS_JSON = {"decode": {"json": {"columns": {"id": "int64"}}}}
 
 
 def in_topic(topic):

@@ -5,12 +5,10 @@ import json
 import pytest
 from confluent_kafka.schema_registry import Schema, SchemaReference
 
-from blackbox.stages import EVENT, STDOUT, assert_each_once, events, from_rows, from_topic, ids
+from blackbox.stages import EVENT, ONCE, STDOUT, assert_each_once, events, from_rows, from_topic, ids
 from blackbox.warehouse import TO_STDOUT, create, load, record, stored_ids
 from harness.clickhouse import Fault
 from harness.http_front import Reply
-
-ONCE = {"delivery": "exactly_once"}
 
 
 @pytest.mark.parametrize("delivery", ["at_least_once", "exactly_once"])

@@ -3,7 +3,6 @@
 import base64
 import json
 import math
-import random
 import re
 from collections import defaultdict
 from datetime import datetime
@@ -21,11 +20,6 @@ ROWS = 24
 EXPRESSIONS_IN_A_RUN = 50
 REJECTED = "rejected"
 ROW_ERRORS = (duckdb.ConversionException, duckdb.OutOfRangeException, duckdb.InvalidInputException)
-
-
-@pytest.fixture
-def rng(request):
-    return random.Random(f"{request.config.getoption('seed')} {request.node.name}")
 
 
 def transform(cofferdam, schema, rows, query):

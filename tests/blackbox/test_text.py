@@ -20,10 +20,6 @@ def to_stdout(connector, **options):
     return {"out": {"stdout": {}, "encode": {connector: options}}}
 
 
-def printed(run):
-    return run.summary_file.with_suffix(".out").read_bytes()
-
-
 @pytest.mark.parametrize(
     ("codec", "ending", "options"),
     [
@@ -37,7 +33,7 @@ def printed(run):
 def test_lines_in_any_encoding_become_utf8(cofferdam, codec, ending, options):
     (cofferdam.folder / "input").write_bytes(ending.join(LINES).encode(codec))
     run = cofferdam.run({**from_file("text", **options), "sinks": to_stdout("text")})
-    assert printed(run).decode().split("\n") == [*LINES, ""]
+    assert run.stdout_bytes.decode().split("\n") == [*LINES, ""]
 
 
 def test_a_bad_line_is_named_by_its_number(cofferdam):
@@ -51,13 +47,13 @@ def test_a_line_break_in_a_value_cannot_forge_a_line(cofferdam):
     source = from_rows(cofferdam.folder, EVENT, [{"id": 1, "text": "a\nb"}, {"id": 2, "text": "c"}])
     cofferdam.run({**source, "sinks": to_stdout("text")}, status=(1, 2)).says("`column`")
     run = cofferdam.run({**source, "sinks": to_stdout("text", column="text"), "on_error": "skip"})
-    assert printed(run.says("line break")) == b"c\n"
+    assert run.says("line break").stdout_bytes == b"c\n"
 
 
 def test_other_types_are_spelt_as_in_json(cofferdam):
     day = {"name": "day", "type": {"type": "int", "logicalType": "date"}}
     source = from_rows(cofferdam.folder, {**EVENT, "fields": [day]}, [{"day": dt.date(2020, 7, 9)}])
-    assert printed(cofferdam.run({**source, "sinks": to_stdout("text")})) == b"2020-07-09\n"
+    assert cofferdam.run({**source, "sinks": to_stdout("text")}).stdout_bytes == b"2020-07-09\n"
 
 
 @pytest.mark.parametrize(
@@ -76,4 +72,4 @@ def test_a_whole_file_is_one_raw_record(cofferdam):
     (cofferdam.folder / "input").write_bytes(data)
     run = cofferdam.run({**from_file("raw", column="body"), "sinks": STDOUT})
     assert run.rows == [{"body": base64.b64encode(data).decode()}]
-    assert printed(cofferdam.run({**from_file("raw"), "sinks": to_stdout("raw")})) == data
+    assert cofferdam.run({**from_file("raw"), "sinks": to_stdout("raw")}).stdout_bytes == data

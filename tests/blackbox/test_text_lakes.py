@@ -8,7 +8,7 @@ import pytest
 
 from blackbox import test_lake_conformance as conformance
 from blackbox.lakes import Lake, duck
-from blackbox.stages import EVENT, assert_each_once, events, from_rows, ids
+from blackbox.stages import EVENT, assert_each_once, events, from_events, from_rows, ids
 from blackbox.warehouse import TO_STDOUT, record
 
 BACKENDS = ["csv-local", "csv-s3", "json-local", "json-s3"]
@@ -61,7 +61,7 @@ def test_a_file_of_many_blocks_has_one_header_and_a_second_run_adds_nothing(coff
 @pytest.mark.parametrize("backend", LOCAL)
 def test_each_rolled_file_stands_alone(cofferdam, lakes, backend):
     lake = lakes(backend)
-    cofferdam.run({**conformance.from_events(cofferdam, 2500), "sinks": lake.sinks(max_file_rows=1000)})
+    cofferdam.run({**from_events(cofferdam, 2500), "sinks": lake.sinks(max_file_rows=1000)})
     assert sorted(map(len, lake.rows_by_file().values())) == [500, 1000, 1000]
     assert by_id(lake.rows()) == events(range(2500))
 
@@ -121,12 +121,12 @@ def test_csv_guards_formulas_unless_its_encoder_is_told_not_to(cofferdam, lakes)
 @pytest.mark.parametrize("backend", LOCAL)
 def test_compression_is_refused(cofferdam, lakes, backend):
     lake = lakes(backend)
-    pipeline = {**conformance.from_events(cofferdam, 1), "sinks": lake.sinks(compression="gzip")}
+    pipeline = {**from_events(cofferdam, 1), "sinks": lake.sinks(compression="gzip")}
     cofferdam.run(pipeline, status=2).says("`compression`")
     assert not lake.data_files()
 
 
 def test_jsonl_is_another_name_for_json(cofferdam, lakes):
     lake = lakes("json-local")
-    cofferdam.run({**conformance.from_events(cofferdam, 2), "sinks": lake.sinks(format="jsonl")})
+    cofferdam.run({**from_events(cofferdam, 2), "sinks": lake.sinks(format="jsonl")})
     assert lake.rows() == events(range(2))
