@@ -45,7 +45,7 @@ def conforms(binary, component):
 def test_a_new_rust_project_passes_its_tests_and_runs(cofferdam, binary, tmp_path, kind):
     project = authors.new(binary, tmp_path, kind, "rust")
     assert "1 passed" in authors.run(project, *authors.TESTS["rust"])
-    assert "0 skipped" in conforms(binary, authors.build(binary, project))
+    assert ", 0 skipped" in conforms(binary, authors.build(binary, project))
     runs_its_pipeline(cofferdam, project, kind)
 
 
@@ -65,7 +65,7 @@ def test_new_scripts_pass_their_tests_and_run(cofferdam, binary, tmp_path, langu
     settings = whole / "connector.yaml"
     settings.write_text(settings.read_text().replace("[sink]", json.dumps(KINDS)))
     component = authors.build(binary, whole)
-    assert "0 skipped" in conforms(binary, component)
+    assert ", 0 skipped" in conforms(binary, component)
     for kind, project in projects.items():
         (project / f"my-{kind}.wasm").symlink_to(component)
         runs_its_pipeline(cofferdam, project, kind)

@@ -81,7 +81,7 @@ def test_an_exception_behind_status_200_commits_nothing(cofferdam, clickhouse, f
     create(clickhouse, COLUMNS)
     clickhouse.inject(fault)
     pipeline = load(cofferdam, EVENT, events(range(5)), clickhouse.sink("t"))
-    assert cofferdam.run(pipeline, status=1).says("48").rows == []
+    assert cofferdam.run(pipeline, status=1).says(" 48").rows == []
     assert stored_ids(clickhouse) == []
     cofferdam.run(pipeline)
     assert stored_ids(clickhouse) == list(range(5))

@@ -217,7 +217,7 @@ def test_times_are_exact(cofferdam, server, database, tmp_path, kind, value, nan
         ({"database": "missing"}, "database not found"),
         ({"retention_policy": "missing"}, "retention policy not found"),
         ({"bucket": "b"}, "the v2 API takes no `database`"),
-        ({"time": None}, "time"),
+        ({"time": None}, "`time` is missing"),
         ({"time_unit": None}, "set `time_unit`"),
         ({"tags": ["missing"]}, "no column `missing`"),
         ({"measurement": "#m"}, "comment"),

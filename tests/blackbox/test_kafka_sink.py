@@ -108,7 +108,7 @@ def test_a_partition_that_the_topic_lacks_is_a_bad_record(cofferdam, kafka):
         **from_rows(cofferdam.folder, ORDER, ORDERS),
         "sinks": to_topic(topic, JSON, partition="shard"),
     }
-    cofferdam.run(pipeline, status=1).says("partition")
+    cofferdam.run(pipeline, status=1).says("2 is not a partition")
 
     run = cofferdam.run({**pipeline, "on_error": "skip"})
     assert {json.loads(m.value())["id"] for m in topic.read()} == {o["id"] for o in ORDERS if o["shard"] != 2}

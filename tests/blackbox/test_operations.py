@@ -146,7 +146,8 @@ def test_every_line_of_a_json_log_is_an_object(cofferdam, tmp_path, on_error):
 
     assert not set(run.stderr) & set("\x1b\x9b\u2028\u202e")
     lines = [json.loads(line) for line in run.stderr.splitlines()]
-    assert all(abs(datetime.fromisoformat(line["time"]) - datetime.now(UTC)).seconds < 600 for line in lines)
+    ages = [abs(datetime.fromisoformat(line["time"]) - datetime.now(UTC)) for line in lines]
+    assert max(ages).total_seconds() < 600
     assert [line["summary"] for line in lines if "summary" in line] == [run.summary]
     assert run.summary["pipeline"] == name
     [complaint] = [line for line in lines if line["level"] != "info"]

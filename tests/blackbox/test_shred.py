@@ -22,7 +22,7 @@ def test_files(cofferdam, weblog, weblog_rows, cores):
     shred(cofferdam, weblog, cofferdam.folder / "part", cores=cores).exits(0)
 
     files = sorted(cofferdam.folder.iterdir())
-    assert [file.name for file in files] == [f"part{number}" for number in range(len(files))]
+    assert [file.name for file in files] == [f"part{number}" for number in range(cores)]
     assert {avro_files.codec(file) for file in files} == {"snappy"}
     assert_same_rows(avro_files.read(files), weblog_rows, "Idnr")
 
