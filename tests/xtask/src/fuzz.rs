@@ -5,7 +5,7 @@ use std::fs;
 use anyhow::{Context, Result};
 
 use crate::process;
-use crate::project::{Project, variable};
+use crate::project::Project;
 
 const FLAGS: [&str; 8] = [
     "-Cpasses=sancov-module",
@@ -24,9 +24,8 @@ pub fn run(project: &Project, name: &str, seconds: u32, arguments: &[String]) ->
     let (target, folder) = (format!("fuzz-{name}"), project.cache.join("fuzz").join(&name));
     let corpus = folder.join("corpus");
     fs::create_dir_all(&corpus)?;
-    let mut cargo = process::command(variable("CARGO").unwrap_or_else(|| "cargo".into()));
+    let mut cargo = process::cargo(&project.root);
     cargo
-        .current_dir(&project.root)
         .env("CARGO_TARGET_DIR", project.cache.join("fuzz-target"))
         .env("CARGO_ENCODED_RUSTFLAGS", FLAGS.join("\x1f"))
         // With a target named, the flags do not reach build scripts.

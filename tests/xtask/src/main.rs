@@ -1,7 +1,9 @@
 //! `cargo xtask`: the project's own chores. `docs/testing.md` describes each.
 
+mod conda;
 mod fuzz;
 mod guests;
+mod install;
 mod kit;
 mod node;
 mod process;
@@ -35,6 +37,14 @@ enum Task {
         /// Passed to pytest
         #[arg(last = true)]
         pytest_arguments: Vec<String>,
+    },
+    /// Installs the program as a user would, and tries it outside the checkout; each way is a release build
+    InstallCheck {
+        /// Where to install from; both by default
+        ways: Vec<install::Way>,
+        /// Passed to `cargo install`
+        #[arg(last = true)]
+        arguments: Vec<String>,
     },
     /// Fuzzes a decoder
     Fuzz {
@@ -74,6 +84,7 @@ fn run(task: Task) -> Result<()> {
         Task::Guests { names, check: false } => guests::write(&project, &names),
         Task::Guests { names, check: true } => guests::check(&project, &names),
         Task::Test { steps, pytest_arguments } => suite::run(&project, &steps, &pytest_arguments),
+        Task::InstallCheck { ways, arguments } => install::check(&project, &ways, &arguments),
         Task::Fuzz { name, seconds, arguments } => fuzz::run(&project, &name, seconds, &arguments),
         Task::Services => process::hand_over(&mut python::module(&project, "harness")?),
         Task::Bench { arguments } => process::hand_over(python::module(&project, "bench")?.args(arguments)),

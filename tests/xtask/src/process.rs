@@ -2,13 +2,15 @@
 
 use std::env;
 use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::{Command, ExitStatus, Stdio};
 use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use serde_json::Value;
+
+use crate::project::variable;
 
 pub fn installed(program: &str) -> bool {
     env::var_os("PATH")
@@ -26,6 +28,13 @@ pub fn command(program: impl Into<PathBuf>) -> Command {
         }
     }
     command
+}
+
+/// The cargo that started this program, not the components' pinned one.
+pub fn cargo(folder: &Path) -> Command {
+    let mut cargo = command(variable("CARGO").unwrap_or_else(|| "cargo".into()));
+    cargo.current_dir(folder);
+    cargo
 }
 
 pub fn run(command: &mut Command) -> Result<()> {

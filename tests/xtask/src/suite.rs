@@ -9,14 +9,19 @@ use std::{fs, thread};
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
 
+use crate::process::cargo;
 use crate::project::{Project, variable};
 use crate::toolchain::Toolchain;
-use crate::{guests, node, process, python};
+use crate::{conda, guests, node, process, python};
+
+const CARGO_DENY: &str = "0.19.0";
 
 #[derive(Clone, Copy, Debug, ValueEnum)]
 pub enum Step {
     /// rustfmt
     Format,
+    /// The dependencies' licences, sources and duplicate versions
+    Deny,
     /// ruff and mypy
     PythonLint,
     /// eslint and tsc
@@ -41,7 +46,8 @@ pub fn run(project: &Project, steps: &[Step], pytest_arguments: &[String]) -> Re
         eprintln!("\n== {name}");
         let started = Instant::now();
         let result = match step {
-            Step::Format => process::run(cargo(project).args(["fmt", "--all", "--check"])),
+            Step::Format => process::run(cargo(&project.root).args(["fmt", "--all", "--check"])),
+            Step::Deny => deny(project),
             Step::PythonLint => python_lint(project),
             Step::JsLint => node::lint(project),
             Step::Guests => guests::check(project, &[]),
@@ -61,14 +67,8 @@ pub fn run(project: &Project, steps: &[Step], pytest_arguments: &[String]) -> Re
     Ok(())
 }
 
-fn cargo(project: &Project) -> Command {
-    let mut command = process::command(variable("CARGO").unwrap_or_else(|| "cargo".into()));
-    command.current_dir(&project.root);
-    command
-}
-
 fn cargo_test(project: &Project) -> Command {
-    let mut command = cargo(project);
+    let mut command = cargo(&project.root);
     command.args(["test", "--workspace", "--locked"]);
     command
 }
@@ -81,13 +81,14 @@ fn clippy(project: &Project) -> Result<()> {
     for manifest in [PathBuf::from("sdk/rust/Cargo.toml")].into_iter().chain(guests) {
         process::run(toolchain.cargo(project, "clippy")?.arg("--manifest-path").arg(manifest).args(deny))?;
     }
-    process::run(cargo(project).args(["clippy", "--workspace", "--all-targets"]).args(deny))
+    process::run(cargo(&project.root).args(["clippy", "--workspace", "--all-targets"]).args(deny))
 }
 
-fn python_tool(project: &Project, name: &str) -> Result<Command> {
-    let mut command = python::module(project, name)?;
-    command.current_dir(project.root.join("tests"));
-    Ok(command)
+/// Leaves out the advisories, which need the internet and change without a commit.
+fn deny(project: &Project) -> Result<()> {
+    let mut command = process::command(conda::program(project, "cargo-deny", CARGO_DENY)?);
+    command.current_dir(&project.root).args(["--locked", "check", "--deny", "warnings"]);
+    process::run(command.args(["licenses", "bans", "sources"]))
 }
 
 fn python_lint(project: &Project) -> Result<()> {
@@ -107,8 +108,8 @@ fn pytest(project: &Project, arguments: &[String]) -> Result<()> {
         None => test_binary(project)?,
     };
     let pytest = || {
-        let mut command = python_tool(project, "pytest")?;
-        command.env("COFFERDAM_BIN", &binary);
+        let mut command = python::module(project, "pytest")?;
+        command.current_dir(project.root.join("tests")).env("COFFERDAM_BIN", &binary);
         anyhow::Ok(command)
     };
     if !arguments.is_empty() {

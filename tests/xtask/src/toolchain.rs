@@ -7,8 +7,8 @@ use std::{env, fs};
 
 use anyhow::{Context, Result, bail};
 
-use crate::process;
 use crate::project::{Project, variable};
+use crate::{conda, process};
 
 pub const TARGET: &str = "wasm32-unknown-unknown";
 const VERSION: &str = "1.96.0";
@@ -114,12 +114,8 @@ fn micromamba_install(prefix: &Path) -> Result<Command> {
         (arch, os) => bail!("conda-forge has no Rust for {arch} {os}"),
     };
     let packages = ["rust".to_owned(), format!("rust-std-{host}"), format!("rust-std-{TARGET}")];
-    let mut command = Command::new("micromamba");
-    command
-        .args(["create", "--yes", "--quiet", "--no-deps", "--override-channels", "--channel", "conda-forge"])
-        .arg("--prefix")
-        .arg(prefix)
-        .args(packages.map(|package| format!("{package}={VERSION}")));
+    let mut command = conda::create(prefix);
+    command.arg("--no-deps").args(packages.map(|package| format!("{package}={VERSION}")));
     Ok(command)
 }
 
