@@ -18,6 +18,7 @@ RUN apt-get update \
     && useradd --no-log-init --uid 10001 --gid 10001 --home-dir /var/lib/cofferdam cofferdam \
     && install -d -o 10001 -g 10001 -m 700 /var/lib/cofferdam /var/cache/cofferdam
 COPY --from=build /usr/local/bin/cofferdam /usr/local/bin/
+COPY LICENSE /usr/share/doc/cofferdam/
 ENV COFFERDAM_LISTEN=0.0.0.0:7070
 ENV COFFERDAM_DATA_DIR=/var/lib/cofferdam
 ENV COFFERDAM_CACHE_DIR=/var/cache/cofferdam

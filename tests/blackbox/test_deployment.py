@@ -122,7 +122,7 @@ def test_the_build_has_the_right_compiler_and_every_file_that_cargo_reads():
     workspace = tomllib.loads((REPOSITORY / "Cargo.toml").read_text())["workspace"]
     assert f"FROM rust:{workspace['package']['rust-version']}-" in DOCKERFILE
 
-    needed = [REPOSITORY / "Cargo.toml", REPOSITORY / "Cargo.lock", REPOSITORY / "host/wit"]
+    needed = [REPOSITORY / name for name in ("Cargo.toml", "Cargo.lock", "LICENSE", "host/wit")]
     for manifest in (
         found for each in workspace["members"] for found in REPOSITORY.glob(f"{each}/Cargo.toml")
     ):
