@@ -1,5 +1,5 @@
-# Takes a fixed-width file through SQL to an Iceberg table, with no server. To see the result:
-#   cargo run --release -- cat configs/out/lake
+# Takes a fixed-width file through SQL to an Iceberg table, with no server.
+# `cofferdam cat` prints the table, given the folder out/lake beside this file.
 source:
   file: { path: data/orders.txt }
 decode:

@@ -2,16 +2,7 @@
 //! commits positions; whatever knows a data format is a sandboxed WebAssembly component.
 //!
 //! ```no_run
-//! use std::sync::Arc;
-//!
-//! use cofferdam::{Control, Engine, Pipeline, PipelineSpec, RunOptions};
-//!
-//! # async fn example() -> cofferdam::Result<()> {
-//! let spec = PipelineSpec::load("configs/quickstart.yaml".as_ref())?;
-//! let pipeline = Pipeline::prepare(Arc::new(Engine::new()?), spec, &RunOptions::default()).await?;
-//! println!("{}", pipeline.run(&Control::default()).await);
-//! # Ok(())
-//! # }
+#![doc = include_str!("../examples/embed.rs")]
 //! ```
 
 mod authoring;

@@ -4,19 +4,33 @@ import argparse
 import json
 import subprocess
 import sys
+from collections.abc import Callable
 from pathlib import Path
 
-from bench import exactly_once, formats, iggy, lake, languages, latency, postgres, report, sensors, tenants
+from bench import (
+    exactly_once,
+    formats,
+    iggy,
+    lake,
+    languages,
+    latency,
+    native,
+    postgres,
+    report,
+    sensors,
+    tenants,
+)
 from bench.jobs import RUN, SHRED, SHREDDER, Job, first_row_seconds
 from bench.measure import BenchmarkFailed
-from bench.services import running_services
+from bench.services import Services, running_services
 from harness.broker import running_broker
+from harness.sensors import Sensors
 from harness.system import MissingService, say, unwind_on_sigterm
 from harness.topics import Cluster
 from harness.weblog import Weblog
 
 WEBLOG_PARTS = ("start", "files", "kafka", "large")
-SENSORS_PARTS = ("sensors", "exactly-once", "latency")
+SENSORS_PARTS = ("sensors", "small", "sensors-large", "sensors-iggy", "native", "exactly-once", "latency")
 SERVE_PARTS = ("crowd", "neighbour")
 PARTS = (
     *WEBLOG_PARTS,
@@ -31,6 +45,8 @@ PARTS = (
     *SERVE_PARTS,
 )
 LARGE_FACTOR = 10
+# `small` has one event a message, and this many times the messages.
+SMALL_FACTOR = 20
 
 
 def program(text: str) -> Path:
@@ -52,11 +68,12 @@ def parse_options() -> argparse.Namespace:
     parser.add_argument(
         "--spate", type=program, nargs="+", default=[], help="the peer of `sensors`: one or more builds"
     )
+    parser.add_argument("--native", type=program, help="the program in tests/native; by default it is built")
     parser.add_argument("--parts", nargs="+", choices=PARTS, default=PARTS, help="default: all")
     parser.add_argument("--repeats", type=positive, default=5, help="rounds of each part; default: 5")
     parser.add_argument("--rows", type=positive, default=500_000, help="`large` has ten times as many")
     parser.add_argument(
-        "--messages", type=positive, default=50_000, help="of `sensors` and `exactly-once`; default: 50,000"
+        "--messages", type=positive, default=50_000, help="of the sensors job; default: 50,000"
     )
     parser.add_argument(
         "--seconds",
@@ -123,19 +140,7 @@ def run(options: argparse.Namespace) -> None:
         print(lake.partitions(options.binary, load(options.rows)), flush=True)
     if set(SENSORS_PARTS) & set(options.parts):
         with running_services() as services:
-            if "sensors" in options.parts:
-                peers = options.spate
-                print(
-                    sensors.compare(services, options.binary, peers, options.messages, options.repeats),
-                    flush=True,
-                )
-            if "exactly-once" in options.parts:
-                print(
-                    exactly_once.compare(services, options.binary, options.messages, options.repeats),
-                    flush=True,
-                )
-            if "latency" in options.parts:
-                print(latency.table(services, options.binary, options.seconds), flush=True)
+            run_sensors(options, services)
     if "postgres" in options.parts:
         print(postgres.against_psql(options.binary, load(options.rows), options.repeats), flush=True)
     if "iggy" in options.parts:
@@ -149,6 +154,33 @@ def run(options: argparse.Namespace) -> None:
         print(tenants.crowd(options.binary, options.seconds, options.repeats), flush=True)
     if "neighbour" in options.parts:
         print(tenants.neighbour(options.binary, options.seconds, options.repeats), flush=True)
+
+
+def run_sensors(options: argparse.Namespace, services: Services) -> None:
+    binary, messages, repeats = options.binary, options.messages, options.repeats
+
+    def small() -> Sensors:
+        return Sensors.cached(messages * SMALL_FACTOR, events=1)
+
+    def beside_peers(data: Sensors, rounds: int, threads: tuple[int, ...]) -> str:
+        return sensors.compare(services, binary, options.spate, data, rounds, threads)
+
+    def beside_native() -> str:
+        linked = options.native or built("--profile", "peer", "--package", "cofferdam-native")
+        backlogs = {"sensors": Sensors.cached(messages), "sensors, one event a message": small()}
+        return native.compare(services, binary, linked, load(options.rows), backlogs, repeats)
+
+    parts: dict[str, Callable[[], str]] = {
+        "sensors": lambda: beside_peers(Sensors.cached(messages), repeats, sensors.THREADS),
+        "small": lambda: beside_peers(small(), repeats, (2,)),
+        "sensors-large": lambda: beside_peers(Sensors.cached(messages * LARGE_FACTOR), 1, (2,)),
+        "sensors-iggy": lambda: sensors.from_iggy(services, binary, Sensors.cached(messages), repeats),
+        "native": beside_native,
+        "exactly-once": lambda: exactly_once.compare(services, binary, messages, repeats),
+        "latency": lambda: latency.table(services, binary, options.seconds),
+    }
+    for name in (name for name in SENSORS_PARTS if name in options.parts):
+        print(parts[name](), flush=True)
 
 
 def run_weblog(options: argparse.Namespace) -> None:

@@ -13,7 +13,7 @@ from harness.system import LOOPBACK
 from harness.topics import Cluster
 from harness.weblog import Totals, Weblog, schema
 
-RUN, SHRED, SHREDDER = "cofferdam run", "cofferdam shred", "shredder"
+RUN, SHRED, SHREDDER, NATIVE = "cofferdam run", "cofferdam shred", "shredder", "native"
 
 
 def _pipeline(folder: Path, weblog: Weblog, sink: dict[str, Any]) -> Path:
@@ -47,7 +47,7 @@ class Job:
         sink = {"object_store": {"url": "lake", "format": "avro", "compression": "snappy"}}
         # Files need no registry, but the argument must be there.
         arguments = folder / "part", f"{LOOPBACK}:0", self.weblog.layout, 1, "weblog"
-        self._measure(folder, sink, arguments)
+        self._measure(folder, sink, arguments, "avro", "part")
         if check:
             files = avro_files.data_files(folder) if self.program == RUN else sorted(folder.glob("part*"))
             if (codecs := {avro_files.codec(file) for file in files}) != {"snappy"}:
@@ -68,19 +68,23 @@ class Job:
                 schema_id,
                 topic.name,
             )
-            self._measure(folder, sink, arguments)
+            self._measure(folder, sink, arguments, "kafka", cluster.address, registry.url, topic.name)
             if (count := sum(topic.ends())) != self.weblog.totals.rows:
                 self._blame(f"a run delivered {count:,} of {self.weblog.totals.rows:,} rows")
             elif check:
                 self._judge(totals.of_topic(topic, registry))
         topic.delete()
 
-    def _measure(self, folder: Path, sink: dict[str, Any], shredder_arguments: tuple[object, ...]) -> None:
+    def _measure(
+        self, folder: Path, sink: dict[str, Any], shredder_arguments: tuple[object, ...], *native: str
+    ) -> None:
         arguments: list[object] = [*shredder_arguments, self.threads, self.weblog.text]
         if self.program == RUN:
             arguments = ["run", _pipeline(folder, self.weblog, sink), "--threads", self.threads]
         elif self.program == SHRED:
             arguments.insert(0, "shred")
+        elif self.program == NATIVE:
+            arguments = [native[0], self.weblog.text, self.weblog.layout, *native[1:]]
         self.samples.append(measure([self.binary, *arguments], folder))
 
     def _judge(self, found: Totals) -> None:

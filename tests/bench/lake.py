@@ -14,6 +14,7 @@ from pyiceberg.catalog import Catalog
 from pyiceberg.catalog.rest import RestCatalog
 from pyiceberg.catalog.sql import SqlCatalog
 
+from bench.jobs import NATIVE
 from bench.measure import BenchmarkFailed, Sample, measure, scratch
 from bench.report import spread
 from harness.iceberg_catalog import running_catalog
@@ -68,6 +69,10 @@ class Job:
             if self.program == POLARS:
                 command = [sys.executable, "-m", "bench.polars_weblog", weblog.text, "out.parquet"]
                 self.samples.append(measure(command, folder, {"POLARS_MAX_THREADS": self.threads}))
+            elif self.program == NATIVE:
+                self.samples.append(
+                    measure([binary, "parquet", weblog.text, weblog.layout, "out.parquet"], folder)
+                )
             else:
                 sink = {"object_store": {"url": "lake", "compression": "snappy", **SINKS[self.program]}}
                 self.samples.append(_run(binary, folder, weblog, sink, self.threads))

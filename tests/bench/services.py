@@ -1,6 +1,7 @@
 """The servers of the sensors job, and its pipeline file."""
 
 import json
+import os
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -35,6 +36,11 @@ class Services:
 
     def rows(self) -> int:
         return int(self.clickhouse.value(f"SELECT count() FROM {TABLE}"))
+
+    def server_seconds(self) -> float:
+        """The processor time that ClickHouse's process has used so far."""
+        fields = Path(f"/proc/{self.clickhouse.pid}/stat").read_text().rpartition(")")[2].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
 
     def totals(self) -> sensors.Totals:
         return sensors.Totals(*map(int, self.clickhouse.sql(sensors.Totals.query(TABLE)).split()))

@@ -261,3 +261,12 @@ def test_statements_that_time_out_leave_no_backends(cofferdam, database):
         first = database.sql(f"SELECT min(pid) FROM {waiting}")
         run.until(lambda: not database.rows(f"SELECT FROM {waiting} AND pid = {first}"), "its backend to end")
     run.stop()
+
+
+def test_a_source_that_cannot_be_read_costs_no_earlier_output(cofferdam, database):
+    database.sql(f"{TABLE}; {insert(3)}")
+    lake = {"sinks": {"out": {"object_store": {"url": "lake", "format": "parquet"}}}, "decode": "json"}
+    cofferdam.run({**source(database), **lake}, "--until-end")
+    locked_out = source(database, url=database.url.replace(PASSWORD, "wrong"))
+    cofferdam.run({**locked_out, **lake}, "--until-end", "--from-start", "--overwrite", status=2)
+    assert len(cofferdam.spawn("cat", "lake").exits(0).rows) == 3

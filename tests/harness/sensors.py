@@ -85,10 +85,10 @@ class Totals:
         return f"SELECT count(), sum(toInt128(value_scaled)), sum(length(tags)) FROM {rows}"
 
     @classmethod
-    def of(cls, batches: range) -> "Totals":
+    def of(cls, batches: range, events: int = EVENTS) -> "Totals":
         rows = scaled = tags = 0
         for batch in batches:
-            kept = [event for event in _events(batch % _PERIOD) if event.is_kept]
+            kept = [event for event in _events(batch % _PERIOD)[:events] if event.is_kept]
             rows += len(kept)
             scaled += sum(_value(batch, event.seq) * 1000 // (event.seq + 1) for event in kept)
             tags += sum(event.tags for event in kept)
@@ -105,16 +105,19 @@ class Sensors:
     totals: Totals
 
     @classmethod
-    def cached(cls, count: int) -> "Sensors":
-        folder = cache_dir() / "data" / f"sensors-v{_VERSION}-{count}"
+    def cached(cls, count: int, events: int = EVENTS) -> "Sensors":
+        folder = (
+            cache_dir() / "data" / f"sensors-v{_VERSION}-{count}{'' if events == EVENTS else f'x{events}'}"
+        )
         avsc, file, totals = folder / "sensors.avsc", folder / "sensors.bin", folder / "totals.json"
         # The totals come last, so an interrupted generator starts again.
         if not totals.exists():
             folder.mkdir(parents=True, exist_ok=True)
             avsc.write_text(json.dumps(schema(), indent=1))
             with file.open("wb") as out:
-                out.writelines(struct.pack(">I", len(each)) + each for each in map(message, range(count)))
-            totals.write_text(json.dumps(asdict(Totals.of(range(count)))))
+                messages = (message(batch, events=events) for batch in range(count))
+                out.writelines(struct.pack(">I", len(each)) + each for each in messages)
+            totals.write_text(json.dumps(asdict(Totals.of(range(count), events))))
         return cls(avsc, file, count, Totals(**json.loads(totals.read_text())))
 
     def messages(self) -> Iterator[bytes]:
@@ -123,9 +126,9 @@ class Sensors:
                 yield file.read(int.from_bytes(length, "big"))
 
 
-def message(batch: int, send_ts_us: int | None = None) -> bytes:
+def message(batch: int, send_ts_us: int | None = None, events: int = EVENTS) -> bytes:
     batch_ts_ms = _BASE_MS + batch
-    events = [e.before_value + _long(_value(batch, e.seq)) + e.after_value for e in _events(batch % _PERIOD)]
+    own = _events(batch % _PERIOD)[:events]
     parts = [
         struct.pack(">BI", 0, SCHEMA_ID),
         _long(batch),
@@ -133,7 +136,7 @@ def message(batch: int, send_ts_us: int | None = None) -> bytes:
         b"\0" if batch % 10 == 0 else b"\2" + _string(f"region-{batch % 7}"),
         _long(batch_ts_ms),
         _long(batch_ts_ms * 1000 if send_ts_us is None else send_ts_us),
-        _array(events),
+        _array([e.before_value + _long(_value(batch, e.seq)) + e.after_value for e in own]),
     ]
     return b"".join(parts)
 

@@ -13,11 +13,30 @@ pub async fn cat(
     args: &InputArgs,
     options: &RunOptions,
 ) -> Result<u8> {
+    let mut has_begun = false;
+    match print_all(engine, paths, args, options, &mut has_begun).await {
+        // Rows are out, so it is no refusal.
+        Err(error) if has_begun => {
+            tracing::error!("{error}");
+            Ok(FAILED)
+        }
+        outcome => outcome,
+    }
+}
+
+async fn print_all(
+    engine: Arc<Engine>,
+    paths: &[String],
+    args: &InputArgs,
+    options: &RunOptions,
+    has_begun: &mut bool,
+) -> Result<u8> {
     for path in paths {
         for Input { stages, options } in Input::find(path, args, options).await? {
             let spec = PipelineSpec::from_text("cat", stages + "sinks: { out: stdout }")?;
-            let summary =
-                Pipeline::prepare(engine.clone(), spec, &options).await?.run(&Control::default()).await;
+            let pipeline = Pipeline::prepare(engine.clone(), spec, &options).await?;
+            *has_begun = true;
+            let summary = pipeline.run(&Control::default()).await;
             if let Some(error) = summary.error {
                 tracing::error!("{}", with_advice(&error, Some(ADVICE)));
                 return Ok(FAILED);

@@ -4,12 +4,15 @@ mod cat;
 mod connector;
 mod console;
 mod convert;
+mod help;
 mod import;
+mod init;
 mod input;
 mod positions;
 mod remote;
 mod replay;
 mod run;
+mod schema;
 mod shred;
 mod test;
 
@@ -17,7 +20,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{Args, FromArgMatches, Parser, Subcommand};
 use tracing::Level;
 
 use self::console::LogFormat;
@@ -30,38 +33,42 @@ use crate::{Control, EarlierOutput, Engine, Error, Pipeline, PipelineSpec, Resul
 
 const FAILED: u8 = 1;
 const REFUSED: u8 = 2;
+const GLOBAL: &str = "For every command";
 const MAX_THREADS: i64 = 512;
 
 /// Moves records between logs, files and stores through sandboxed WebAssembly connectors.
 #[derive(Parser)]
-#[command(
-    name = "cofferdam",
-    version,
-    after_help = "Exit status: 0 done, 1 failed while running, 2 refused before any data moved."
-)]
+#[command(name = "cofferdam", version)]
 struct Cli {
     #[command(subcommand)]
     command: Command,
     /// Also look for NAME.wasm in this folder
-    #[arg(long, global = true, value_name = "DIR")]
+    #[arg(long, global = true, value_name = "DIR", help_heading = GLOBAL)]
     connector_dir: Vec<PathBuf>,
     /// Load only components that are built in, or signed by a public key in this file; may be repeated
-    #[arg(long, global = true, value_name = "PEM", env = "COFFERDAM_TRUSTED_KEYS", value_delimiter = ':')]
+    #[arg(long, global = true, value_name = "PEM", help_heading = GLOBAL, env = "COFFERDAM_TRUSTED_KEYS", value_delimiter = ':')]
     trust: Vec<PathBuf>,
     /// Log more, such as every skipped record
-    #[arg(long, short, global = true)]
+    #[arg(long, short, global = true, help_heading = GLOBAL)]
     verbose: bool,
     /// How to write the log and the summary on standard error
-    #[arg(long, global = true, value_name = "FORMAT", default_value = "text", env = "COFFERDAM_LOG_FORMAT")]
+    #[arg(long, global = true, value_name = "FORMAT", help_heading = GLOBAL, default_value = "text", env = "COFFERDAM_LOG_FORMAT")]
     log_format: LogFormat,
 }
 
 #[derive(Subcommand)]
 enum Command {
+    /// Write a working pipeline and its sample data into a folder
+    Init {
+        /// It is made if need be; no file is replaced
+        #[arg(default_value = ".")]
+        dir: PathBuf,
+    },
     /// Run a pipeline
     Run(RunArgs),
     /// Check a pipeline file without the network, and print each stage's payload type
     Check {
+        /// The pipeline file
         file: PathBuf,
         /// Also reach its files, brokers and registries, changing nothing
         #[arg(long)]
@@ -95,6 +102,10 @@ enum Command {
     Import(import::Command),
     /// Show, write, test and share connectors
     Connector(connector::ConnectorArgs),
+    /// Print the JSON Schema of pipeline files, for editors
+    Schema,
+    /// Print a shell's completions
+    Completions { shell: clap_complete::Shell },
     /// Host many tenants' pipelines, with a REST API and a web console
     Serve(Box<crate::serve::Options>),
     #[command(flatten)]
@@ -103,6 +114,7 @@ enum Command {
 
 #[derive(Args)]
 struct RunArgs {
+    /// The pipeline file
     file: PathBuf,
     /// Stop at the end of the source as it stood at the start; a file source ends by itself
     #[arg(long)]
@@ -131,7 +143,7 @@ struct RunArgs {
 }
 
 pub fn main() -> ExitCode {
-    let cli = Cli::parse();
+    let cli = Cli::from_arg_matches(&help::command().get_matches()).unwrap_or_else(|error| error.exit());
     if let Command::Serve(_) = cli.command {
         // SAFETY: the program has started no thread yet.
         unsafe { crate::serve::forget_proxies() };
@@ -184,6 +196,9 @@ async fn execute(command: Command, mut options: RunOptions, trusted_keys: Vec<Pa
         Ok::<_, Error>(Arc::new(engine))
     };
     match command {
+        Command::Init { dir } => init::init(&dir).map(|()| 0),
+        Command::Schema => schema::print(engine()?, &options.connector_dirs).await.map(|()| 0),
+        Command::Completions { shell } => help::print_completions(shell).map(|()| 0),
         Command::Run(args) => {
             options.until_end = args.until_end;
             options.preview = args.preview.map(|rows| rows as usize);

@@ -23,8 +23,8 @@ pub struct ShredArgs {
     pub cores: u16,
     /// The fixed-width file, a glob, or - for standard input
     file: String,
-    /// The format of the files
-    #[arg(long, value_name = "FORMAT", default_value = "avro")]
+    /// The format of the files: avro or parquet
+    #[arg(long, value_name = "FORMAT", default_value = "avro", hide_possible_values = true)]
     format: Format,
     /// Print the pipeline that this stands for, and run nothing
     #[arg(long)]
@@ -40,6 +40,9 @@ impl ShredArgs {
             )),
             false => Ok::<_, Error>(quote(path)),
         };
+        if let Format::Csv | Format::Json = self.format {
+            return Err(Error::Refused("`shred` writes Avro or Parquet; for other formats, use `convert`".into()));
+        }
         let sink = match brokers(&self.target) {
             Some(_) if matches!(self.format, Format::Parquet) => {
                 return Err(Error::Refused("`--format parquet` is for files, and TARGET is Kafka".into()));

@@ -62,6 +62,10 @@ pub async fn open(
         }
         SourceSpec::Guest(source) => {
             let guest = open_guest(source, stages).await?;
+            if from_start {
+                // Earlier output must not go for the sake of a source that cannot be read.
+                Retry::AT_START.run(|| guest.poll(None)).await?;
+            }
             let own_log = own_log(spec, None, &stages.retry).filter(|_| !look_only);
             for log in own_log.iter().cloned().chain(stages.commit_logs().await) {
                 log.open().await?;

@@ -27,8 +27,6 @@ pub mod imports {
             "cofferdam:connector/clock.pause": async | trappable,
             "cofferdam:connector/schemas.intern": trappable,
             "cofferdam:connector/log": trappable,
-            "cofferdam:connector/compress.compress": async,
-            "cofferdam:connector/compress.decompress": async,
         },
         exports: { default: async },
         ownership: Borrowing { duplicate_if_necessary: true },

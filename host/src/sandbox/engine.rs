@@ -9,11 +9,10 @@ use parking_lot::{Condvar, Mutex};
 use wasmtime::component::{HasSelf, Linker};
 use wasmtime::{Config, ProfilingStrategy};
 
-use super::bindings::imports::Everything;
 use super::cache::Cache;
 use super::connector::Connector;
 use super::state::State;
-use super::wasi;
+use super::{bindings, codecs, wasi};
 use crate::distribution::{Store, Trust, cache_folder};
 use crate::{Error, Result};
 
@@ -40,6 +39,16 @@ fn rest_while_idle() {
     if *running == 0 {
         BEGUN.wait_for(&mut running, REST);
     }
+}
+
+fn with_capabilities(mut linker: Linker<State>) -> wasmtime::Result<Linker<State>> {
+    macro_rules! link {
+        ($($interface:ident),*) => {
+            $(bindings::$interface::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state)?;)*
+        };
+    }
+    link!(types, schemas, registry, log, http, socket, sql, clock, input);
+    codecs::link(&mut linker).map(|()| linker)
 }
 
 /// Shared by all of a process's pipelines.
@@ -81,8 +90,7 @@ impl Engine {
             config.profiler(ProfilingStrategy::PerfMap);
         }
         let wasm = wasmtime::Engine::new(&config).map_err(internal)?;
-        let mut linker = Linker::new(&wasm);
-        Everything::add_to_linker::<_, HasSelf<_>>(&mut linker, |state| state).map_err(internal)?;
+        let linker = with_capabilities(Linker::new(&wasm)).map_err(internal)?;
         let store = Store::new(cache_folder(), Trust::default());
         Ok(Self {
             wasm,

@@ -4,6 +4,7 @@ mod assembly;
 mod bindings;
 mod cache;
 mod catalog;
+mod codecs;
 mod compiler;
 mod connections;
 mod connector;

@@ -8,11 +8,10 @@ use cofferdam_data::Error;
 use tracing::Level;
 use wasmtime::ResourceLimiter;
 
-use super::bindings::{compress, input, log, schemas, types};
+use super::bindings::{input, log, schemas, types};
 use super::connections::Connections;
 use super::usage::Usage;
 use super::wasi::Wasi;
-use crate::capability::compress::Codec;
 use crate::capability::http::Http;
 use crate::capability::input::InputFile;
 use crate::capability::log::Log;
@@ -203,21 +202,6 @@ impl schemas::Host for State {
     }
 }
 
-impl compress::Host for State {
-    async fn compress(&mut self, codec: compress::Codec, data: Vec<u8>) -> Reply<Vec<u8>> {
-        Ok(crate::capability::compress::compress(codec.into(), &data).await?)
-    }
-
-    async fn decompress(&mut self, codec: compress::Codec, data: Vec<u8>) -> Reply<Vec<u8>> {
-        Ok(crate::capability::compress::decompress(codec.into(), &data, self.grants.limits.memory / 2)
-            .await?)
-    }
-
-    fn crc32(&mut self, data: Vec<u8>) -> u32 {
-        crc32fast::hash(&data)
-    }
-}
-
 impl input::Host for State {
     fn read(&mut self, offset: u64, length: u32) -> Reply<Vec<u8>> {
         let input = self.input.as_ref().ok_or_else(|| Error::fatal("no file is open"))?;
@@ -236,19 +220,5 @@ impl log::Host for State {
         };
         self.grants.write_log(level, &message);
         Ok(())
-    }
-}
-
-impl From<compress::Codec> for Codec {
-    fn from(codec: compress::Codec) -> Self {
-        match codec {
-            compress::Codec::Snappy => Self::Snappy,
-            compress::Codec::Deflate => Self::Deflate,
-            compress::Codec::Gzip => Self::Gzip,
-            compress::Codec::Zstd => Self::Zstd,
-            compress::Codec::Bzip2 => Self::Bzip2,
-            compress::Codec::Xz => Self::Xz,
-            compress::Codec::Lz4 => Self::Lz4,
-        }
     }
 }

@@ -3,6 +3,7 @@
 /// An entry may go unused for this many look-ups, and this many more for each entry, so that a wide rotation fits.
 const PATIENCE: u64 = 32;
 const PATIENCE_PER_ENTRY: u64 = 8;
+const MAX_PATIENCE: u64 = 4096;
 
 /// A small map that forgets what has gone out of use. A stream's schema may change for as long as a pipeline runs,
 /// and a `HashMap` would grow with it.
@@ -31,7 +32,7 @@ impl<K: PartialEq, V> Recent<K, V> {
     }
 
     pub fn insert(&mut self, key: K, value: V) -> &mut V {
-        let patience = PATIENCE + PATIENCE_PER_ENTRY * self.entries.len() as u64;
+        let patience = (PATIENCE + PATIENCE_PER_ENTRY * self.entries.len() as u64).min(MAX_PATIENCE);
         self.entries.retain(|(known, _, used)| self.look_ups - used <= patience && *known != key);
         &mut self.entries.push_mut((key, value, self.look_ups)).1
     }
@@ -72,6 +73,11 @@ mod tests {
     #[test]
     fn versions_that_have_passed_are_forgotten() {
         assert_eq!(after((0..100_000).map(|call| call / 100)), (1000, 2));
+    }
+
+    #[test]
+    fn a_new_schema_in_every_call_meets_a_limit() {
+        assert_eq!(after(0..6000), (6000, 4097));
     }
 
     #[test]

@@ -202,7 +202,7 @@ pub trait Splitter {
 /// Changes, multiplies or drops records.
 pub trait Transform: Sized + 'static {
     type Options: DeserializeOwned + JsonSchema;
-    /// What it works out once for each shape of input.
+    /// What it works out for each shape of input. One that goes unused is dropped, so `plan` may be asked again.
     type Plan: 'static;
 
     fn describe() -> Description;
@@ -233,7 +233,7 @@ pub struct Planned {
 /// Makes the bytes that the host sends to a log, a file or standard output.
 pub trait Encoder: Sized + 'static {
     type Options: DeserializeOwned + JsonSchema;
-    /// What it works out once for each shape of input.
+    /// What it works out for each shape of input. One that goes unused is dropped, so `plan` may be asked again.
     type Plan: 'static;
 
     fn describe() -> Description;

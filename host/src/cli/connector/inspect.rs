@@ -13,13 +13,14 @@ use crate::spec::Options;
 use crate::terminal::one_line;
 
 /// What the host itself implements: the name, the roles and a summary.
-pub const NATIVE: [[&str; 3]; 6] = [
+pub const NATIVE: [[&str; 3]; 7] = [
     ["file", "source", "Reads files, globs or standard input, plain or in gzip or zstd"],
     ["iggy", "source, sink", "Reads topics of Apache Iggy as a consumer group, or writes to one"],
     ["kafka", "source, sink", "Reads topics as a consumer group, or writes to one"],
-    ["object_store", "sink", "Writes Avro files to a folder, each row exactly once"],
+    ["object_store", "sink", "Writes files or an Iceberg table to a folder or a store, each row exactly once"],
     ["files", "sink", "Writes one run to a fixed number of files"],
     ["stdout", "sink", "Prints JSON Lines, or what `encode` says"],
+    ["discard", "sink", "Counts what it gets, and keeps nothing"],
 ];
 
 async fn describe(connector: Connector) -> Result<(Connector, Vec<(Role, Manifest)>)> {

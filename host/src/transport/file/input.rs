@@ -18,6 +18,9 @@ use crate::{Error, Result};
 /// File times are coarse. A file this fresh could change again without its stamp changing.
 const STAMP_RESOLUTION: Duration = Duration::from_millis(50);
 
+/// They are read, and counted, as it is opened.
+const MAGIC_BYTES: u64 = 4;
+
 type Reader = Box<dyn Read + Send + Sync>;
 
 pub struct Input {
@@ -27,6 +30,9 @@ pub struct Input {
     packed: bool,
     /// A regular file, with its stamp when it was opened, and whether that can be trusted.
     file: Option<(Arc<File>, Stamp, bool)>,
+    tally: Arc<Tally>,
+    /// How much of a plain file has been read.
+    offset: u64,
     /// Of an object. Each read fails if the object no longer has it.
     object_stamp: Option<Stamp>,
 }
@@ -52,8 +58,8 @@ impl Input {
             let is_settled = changed.elapsed().is_ok_and(|age| age > STAMP_RESOLUTION);
             (Box::new(file.clone()), found.is_file().then_some((file, stamp, is_settled)))
         };
-        let (mut counted, mut magic) = (Counted { inner, tally }, Vec::new());
-        counted.by_ref().take(4).read_to_end(&mut magic)?;
+        let (mut counted, mut magic) = (Counted { inner, tally: tally.clone() }, Vec::new());
+        counted.by_ref().take(MAGIC_BYTES).read_to_end(&mut magic)?;
         let whole = io::Cursor::new(magic.clone()).chain(counted);
         let (reader, packed): (Reader, _) = match magic[..] {
             [0x1f, 0x8b, 0x08, _] => (Box::new(flate2::read::MultiGzDecoder::new(whole)), true),
@@ -68,6 +74,8 @@ impl Input {
             reader: Some(reader),
             packed,
             file,
+            tally,
+            offset: 0,
             object_stamp: listed.object.as_ref().and(listed.stamp),
         })
     }
@@ -88,6 +96,13 @@ impl Input {
 
     /// Appends up to `wanted` bytes, and says how many: 0 at the end.
     pub async fn fill(&mut self, buffer: &mut BytesMut, wanted: usize) -> Result<usize> {
+        if let Some(file) = self.plain_file() {
+            let fresh = append_from(&file, self.offset, buffer, wanted).map_err(Error::io("read", &self.path))?;
+            let uncounted = |offset: u64| offset.saturating_sub(MAGIC_BYTES);
+            self.tally.bytes_read.add((uncounted(self.offset + fresh as u64) - uncounted(self.offset)) as usize);
+            self.offset += fresh as u64;
+            return Ok(fresh);
+        }
         let mut reader = self.reader.take().ok_or_else(|| Error::Internal("a read was cut short".into()))?;
         let (before, mut owned, is_file) = (buffer.len(), std::mem::take(buffer), self.file.is_some());
         let until_full = self.stamp().is_some();
@@ -126,6 +141,24 @@ impl Input {
         self.reader = Some(Box::new(copy.chain(rest)));
         Ok(())
     }
+}
+
+/// Unlike [`Read`], it needs no room that has been zeroed first.
+fn append_from(file: &File, offset: u64, buffer: &mut BytesMut, wanted: usize) -> io::Result<usize> {
+    buffer.reserve(wanted);
+    let mut filled = 0;
+    while filled < wanted {
+        let room = &mut buffer.spare_capacity_mut()[..wanted - filled];
+        let read = match rustix::io::pread(file, room, offset + filled as u64) {
+            Err(rustix::io::Errno::INTR) => continue,
+            Ok(([], _)) => break,
+            outcome => outcome?.0.len(),
+        };
+        // SAFETY: the kernel has just filled that much of the spare room.
+        unsafe { buffer.set_len(buffer.len() + read) };
+        filled += read;
+    }
+    Ok(filled)
 }
 
 /// Fills the buffer from a file, and takes what a pipe has.

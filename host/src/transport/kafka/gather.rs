@@ -36,6 +36,8 @@ pub struct Gatherer {
     messages: Messages,
     offsets: Vec<u64>,
     bytes: usize,
+    /// Of the next batch's values.
+    expected_bytes: usize,
 }
 
 impl Gatherer {
@@ -61,6 +63,7 @@ impl Gatherer {
             messages,
             offsets,
             bytes: 0,
+            expected_bytes: 0,
         }
     }
 
@@ -94,6 +97,10 @@ impl Gatherer {
         }
         let (bytes, timestamps, headers) =
             (Messages::bytes_field(), Messages::timestamps_field(), Messages::headers_field());
+        if self.offsets.is_empty() {
+            let expected = self.expected_bytes.min(MAX_BATCH_BYTES);
+            self.messages.values.values.reserve_exact(expected + expected / 16);
+        }
         push_nullable(&mut self.messages.values, message.payload());
         push_nullable(self.messages.keys.get_or_insert_with(|| Column::new(bytes)), message.key());
         let column = self.messages.timestamps.get_or_insert_with(|| Column::new(timestamps));
@@ -131,6 +138,8 @@ impl Gatherer {
             return None;
         }
         let (messages, offsets) = (std::mem::take(&mut self.messages), std::mem::take(&mut self.offsets));
+        // After a full batch another is likely, and growing to it would copy it twice.
+        self.expected_bytes = if self.is_full() { messages.values.values.len() } else { 0 };
         self.bytes = 0;
         let end = Position::in_log(self.next, self.topic_id.clone());
         let span = Span::new(self.lease.clone(), start, end, Locator::Offsets(offsets));

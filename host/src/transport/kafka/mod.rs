@@ -7,6 +7,7 @@ mod complaints;
 mod confined;
 mod events;
 mod gather;
+mod in_bulk;
 mod polled;
 mod positions;
 mod producer;

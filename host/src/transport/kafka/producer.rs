@@ -1,6 +1,6 @@
 //! Sends messages, and collects the delivery report of every one.
 
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, Ordering};
 use std::time::Duration;
@@ -17,6 +17,7 @@ use tokio::sync::oneshot;
 
 use super::complaints::Complaints;
 use super::confined::{self, Context};
+use super::in_bulk::{self, Plain};
 use super::polled::Polled;
 use crate::spec::KafkaSinkSpec;
 use crate::transport::outgoing::Outgoing;
@@ -59,7 +60,7 @@ pub struct Producer {
 #[derive(Default)]
 pub struct Reports {
     complaints: Complaints,
-    flights: Mutex<HashMap<u32, Flight>>,
+    flights: Mutex<BTreeMap<u32, Flight>>,
 }
 
 /// Messages that were sent together.
@@ -70,12 +71,10 @@ struct Flight {
 }
 
 impl Reports {
-    fn report(&self, flight: u32, message: u32, failure: Option<&KafkaError>) {
+    fn report(&self, flight: u32, message: u32, failure: Option<Code>) {
         let mut flights = self.flights.lock();
         let Some(waiting) = flights.get_mut(&flight) else { return };
-        waiting
-            .failures
-            .extend(failure.map(|error| (message, error.rdkafka_error_code().unwrap_or(Code::Unknown))));
+        waiting.failures.extend(failure.map(|code| (message, code)));
         waiting.unreported -= 1;
         if waiting.unreported == 0
             && let Some(Flight { failures, landed, .. }) = flights.remove(&flight)
@@ -107,7 +106,7 @@ impl ProducerContext for Reports {
     type DeliveryOpaque = usize;
 
     fn delivery(&self, result: &DeliveryResult<'_>, tag: usize) {
-        self.report((tag >> 32) as u32, tag as u32, result.as_ref().err().map(|(error, _)| error));
+        self.report((tag >> 32) as u32, tag as u32, result.as_ref().err().map(|(error, _)| code_of(error)));
     }
 }
 
@@ -189,23 +188,54 @@ impl Producer {
             .lock()
             .insert(flight, Flight { unreported: indexes.len(), failures: Vec::new(), landed });
         self.inner.wake();
-        for &index in indexes {
-            loop {
-                let record = messages.record(index as usize, (flight as usize) << 32 | index as usize);
-                match self.inner.producer.send(record).map_err(|(error, _)| error) {
-                    Err(KafkaError::MessageProduction(Code::QueueFull)) => {
-                        tokio::time::sleep(Duration::from_millis(2)).await
-                    }
-                    Err(error) => break reports.report(flight, index, Some(&error)),
-                    Ok(()) => break,
+        let mut rest = indexes;
+        while !rest.is_empty() {
+            let (mut taken, refused) = self.queue_first(messages, rest, flight);
+            for (place, code) in refused {
+                if code == Code::QueueFull {
+                    taken = place;
+                    tokio::time::sleep(Duration::from_millis(2)).await;
+                    break;
                 }
+                reports.report(flight, rest[place], Some(code));
             }
+            rest = &rest[taken..];
         }
         reply
     }
+
+    /// Offers the first message to the queue, with those that can go in the same call. Gives how many, and those refused.
+    fn queue_first(&self, messages: Sendable<'_>, rows: &[u32], flight: u32) -> (usize, Vec<(usize, Code)>) {
+        let (producer, first) = (&self.inner.producer, rows[0] as usize);
+        let (partition, tag) = ((messages.partition)(first), |row: usize| (flight as usize) << 32 | row);
+        let rows = rows.iter().map(|&row| row as usize);
+        let is_alike = |&row: &usize| messages.is_plain(row) && (messages.partition)(row) == partition;
+        match rows.clone().take_while(is_alike).count() {
+            0 | 1 => {
+                let refusal = producer.send(messages.record(first, tag(first))).err();
+                (1, Vec::from_iter(refusal.map(|(error, _)| (0, code_of(&error)))))
+            }
+            count => {
+                let plain = |row| Plain { key: messages.key(row), value: messages.values.nullable_bytes(row), tag: tag(row) };
+                (count, in_bulk::queue(producer.client(), messages.topic, partition, rows.take(count).map(plain)))
+            }
+        }
+    }
+}
+
+fn code_of(error: &KafkaError) -> Code {
+    error.rdkafka_error_code().unwrap_or(Code::Unknown)
 }
 
 impl<'a> Sendable<'a> {
+    fn is_plain(self, row: usize) -> bool {
+        self.timestamps.is_none_or(|all| all.is_null(row)) && self.headers.is_none_or(|all| all.range(row).is_empty())
+    }
+
+    fn key(self, row: usize) -> Option<&'a [u8]> {
+        self.keys?.nullable_bytes(row)
+    }
+
     fn record(self, row: usize, tag: usize) -> BaseRecord<'a, [u8], [u8], usize> {
         let headers = self.headers.filter(|headers| !headers.range(row).is_empty()).map(|headers| {
             headers.range(row).fold(OwnedHeaders::new(), |all, entry| {
@@ -218,7 +248,7 @@ impl<'a> Sendable<'a> {
             topic: self.topic,
             partition: (self.partition)(row),
             payload: self.values.nullable_bytes(row),
-            key: self.keys.and_then(|keys| keys.nullable_bytes(row)),
+            key: self.key(row),
             // The library would put the present in the place of 0.
             timestamp: timestamp.map(|millis| if millis == 0 { 1 } else { millis }),
             headers,

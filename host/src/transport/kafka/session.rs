@@ -30,6 +30,8 @@ const TENANTS_POLL: Duration = Duration::from_secs(1);
 const TENANTS_REST: u32 = 3;
 /// How long a message may wait for its batch to fill while others keep arriving.
 const LINGER: Duration = Duration::from_millis(20);
+/// Those after the first are not waited for, so the clock need not be read for each.
+const MESSAGES_A_LOOK: u32 = 64;
 const COMMIT_INTERVAL: Duration = Duration::from_secs(1);
 const SURVEY_INTERVAL: Duration = Duration::from_secs(5);
 /// While nothing comes. The first message brings the next survey forward.
@@ -131,6 +133,7 @@ impl Session {
     fn gather(&mut self, source: &KafkaSource, backlog: &mut Backlog) -> Result<()> {
         let gatherers = self.gatherers.as_deref_mut().unwrap_or_default();
         let (mut first_at, mut latest, mut caught_up) = (None, 0, false);
+        let (mut count, mut bytes) = (0, 0);
         let is_idle = backlog.is_empty() && !source.reading.until_end && !gatherers.is_empty();
         let patience = match is_idle {
             true if self.idle_wait == TENANTS_POLL && !self.has_read => TENANTS_REST * TENANTS_POLL,
@@ -177,14 +180,16 @@ impl Session {
                     message.offset()
                 )));
             }
-            source.tally.bytes_read.add(message.payload_len() + message.key_len());
+            (count, bytes) = (count + 1, bytes + message.payload_len() + message.key_len());
             if gatherer.is_at_end() {
                 self.consumer.pause(&list([&gatherer.key])).map_err(failed)?;
             }
-            if gatherer.is_full() || first_at.get_or_insert_with(Instant::now).elapsed() > LINGER {
+            let began = first_at.get_or_insert_with(Instant::now);
+            if gatherer.is_full() || (count % MESSAGES_A_LOOK == 0 && began.elapsed() > LINGER) {
                 break;
             }
         }
+        source.tally.bytes_read.add(bytes);
         // Positions also count the markers that were consumed without giving a message.
         if caught_up && let Ok(positions) = self.consumer.position() {
             for gatherer in gatherers.iter_mut() {
