@@ -30,6 +30,12 @@ enum Task {
         #[arg(long)]
         check: bool,
     },
+    /// Rewrites the manual's tables of options, and its JSON Schema; `--help` lists the options
+    #[command(disable_help_flag = true)]
+    Docs {
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        arguments: Vec<String>,
+    },
     /// Runs every check and test, with real services
     Test {
         /// The steps to run; all of them by default
@@ -83,6 +89,7 @@ fn run(task: Task) -> Result<()> {
     match task {
         Task::Guests { names, check: false } => guests::write(&project, &names),
         Task::Guests { names, check: true } => guests::check(&project, &names),
+        Task::Docs { arguments } => process::hand_over(python::module(&project, "manual")?.args(arguments)),
         Task::Test { steps, pytest_arguments } => suite::run(&project, &steps, &pytest_arguments),
         Task::InstallCheck { ways, arguments } => install::check(&project, &ways, &arguments),
         Task::Fuzz { name, seconds, arguments } => fuzz::run(&project, &name, seconds, &arguments),

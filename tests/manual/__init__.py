@@ -1,0 +1,1 @@
+"""The parts of `docs/` that are made from what `cofferdam schema` prints."""
