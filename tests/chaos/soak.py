@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import subprocess
 import time
 from pathlib import Path
 
@@ -68,6 +69,8 @@ def run(options: argparse.Namespace, folder: Path) -> list[str]:
     with running_rig(options.binary, folder, Records(options.rate * seconds), options.rate) as rig:
         pipeline = Pipeline("exactly_once", rig.servers, rig.source, folder)
         pipeline.add_trapping_guest()
+        # What a process has used to compile its components would hide later growth.
+        subprocess.run([options.binary, "check", pipeline.write()], capture_output=True, check=True)
         rig.run(pipeline, 1, {})
         rig.feed.start()
         rig.await_progress()
