@@ -294,3 +294,24 @@ def test_from_start_adds_a_second_copy_after_finishing_the_first(cofferdam, clic
     assert_each_once(stored_ids(clickhouse), [*range(100)] * 2)
     cofferdam.run(pipeline).says("nothing new")
     assert clickhouse.count("t") == 200
+
+
+def test_a_replay_to_another_table_leaves_the_pipelines_blocks_alone(cofferdam, clickhouse, gate, kafka):
+    create(clickhouse, "id Int64")
+    create(clickhouse, "id Int64", "backfill")
+    send(topic := kafka.create(), range(20))
+    lane = {"object_store": {"url": "lane", "format": "avro"}, "role": "primary_raw"}
+
+    def to(table):
+        return {**ONCE, **from_topic(topic), **DECODE, "sinks": {"raw": lane, **gate.sink(table)}}
+
+    cofferdam.run({**to("t"), "sinks": {"raw": lane}}, "--until-end")
+    send(topic, range(20, 30))
+    gate.hold(is_stored=False)
+    gate.kill(cofferdam.start(to("t")))
+    assert blocks(cofferdam)
+
+    cofferdam.start(to("backfill"), "--to", 3, command="replay").exits(0)
+    assert stored_ids(clickhouse, "backfill") == [0, 1, 2]
+    cofferdam.run(to("t"), "--until-end")
+    assert stored_ids(clickhouse) == list(range(20, 30))

@@ -76,7 +76,8 @@ pub fn command() -> Command {
 
 fn with_examples(command: Command, path: &str) -> Command {
     let is_own = |example: &&&str| format!("{example} ").starts_with(&format!("{path} "));
-    let lines: String = EXAMPLES.iter().filter(is_own).map(|example| format!("\n  cofferdam {example}")).collect();
+    let lines: String =
+        EXAMPLES.iter().filter(is_own).map(|example| format!("\n  cofferdam {example}")).collect();
     if lines.is_empty() { command } else { command.after_help(format!("Examples:{lines}")) }
 }
 

@@ -30,7 +30,7 @@ pub struct ReplayArgs {
     /// Only this partition of each topic; may be repeated
     #[arg(long = "partition", value_name = "N")]
     partitions: Vec<i32>,
-    /// Write to an object store even what it holds from an earlier replay of this range
+    /// Write it all, even to a sink that remembers an earlier replay of this range
     #[arg(long, conflicts_with = "dead_letters")]
     again: bool,
     /// Also write the closing summary to this file, as JSON

@@ -41,7 +41,9 @@ impl ShredArgs {
             false => Ok::<_, Error>(quote(path)),
         };
         if let Format::Csv | Format::Json = self.format {
-            return Err(Error::Refused("`shred` writes Avro or Parquet; for other formats, use `convert`".into()));
+            return Err(Error::Refused(
+                "`shred` writes Avro or Parquet; for other formats, use `convert`".into(),
+            ));
         }
         let sink = match brokers(&self.target) {
             Some(_) if matches!(self.format, Format::Parquet) => {

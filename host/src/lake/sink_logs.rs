@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use tokio::sync::Mutex;
+use twox_hash::XxHash3_128;
 
 use super::committer::Committer;
 use super::iceberg::IcebergCommitter;
@@ -85,8 +86,8 @@ impl SinkLogs {
             // A journal, or a raw lane that a service holds.
             _ if sink.stores_positions() => {
                 // The tables of a template lie side by side in `state_dir`.
-                let names =
-                    [&self.pipeline, &sink.name].into_iter().chain(&sink.filled_in).map(String::as_str);
+                let writer = self.journal_writer(sink);
+                let names = [&writer, &sink.name].into_iter().chain(&sink.filled_in).map(String::as_str);
                 let owner = &escape(&Vec::from_iter(names));
                 Arc::new(PlainFiles::new(self.state_store(owner, retry), owner, ""))
             }
@@ -98,6 +99,16 @@ impl SinkLogs {
         } else {
             log
         }))
+    }
+
+    /// Whoever finds a journal's block sends it to their own table. A replay may run beside the pipeline, from a copy of
+    /// its file that names another, so it has a journal for each table.
+    fn journal_writer(&self, sink: &SinkSpec) -> String {
+        if !sink.is_replayed {
+            return self.pipeline.clone();
+        }
+        let address = XxHash3_128::oneshot(sink.likely_address().join("\n").as_bytes());
+        format!("{} replay {:016x}", self.pipeline, address as u64)
     }
 
     pub fn state_store(&self, owner: &str, retry: &Retry) -> Arc<dyn Store> {

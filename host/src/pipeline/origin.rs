@@ -62,6 +62,7 @@ impl Origin {
 impl Replay {
     pub(super) fn choose_sinks(&self, spec: &mut PipelineSpec) -> Result<()> {
         spec.sinks.retain(|sink| sink.lane.is_none() && !matches!(sink.kind, SinkKind::Files { .. }));
+        spec.sinks.iter_mut().for_each(|sink| sink.is_replayed = true);
         // Such a replay stores no positions, which is what a safeguard commits.
         if self.dead_letters || self.again {
             spec.sinks.iter_mut().for_each(|sink| sink.safeguard = Safeguard::None);

@@ -12,20 +12,26 @@ type Bytes = WasmList<u8>;
 
 pub(super) fn link(linker: &mut Linker<State>) -> wasmtime::Result<()> {
     let mut interface = linker.instance(&format!("cofferdam:connector/compress@{CONTRACT_VERSION}"))?;
-    interface.func_wrap_async("compress", |store: StoreContextMut<'_, State>, (codec, data): (Named, Bytes)| {
-        Box::new(async move {
-            let input = data.as_le_slice(&store);
-            let packed: Reply<_> = compress(codec.into(), input).await.map_err(Into::into);
-            Ok((packed,))
-        })
-    })?;
-    interface.func_wrap_async("decompress", |store: StoreContextMut<'_, State>, (codec, data): (Named, Bytes)| {
-        Box::new(async move {
-            let (input, limit) = (data.as_le_slice(&store), store.data().grants.limits.memory / 2);
-            let plain: Reply<_> = decompress(codec.into(), input, limit).await.map_err(Into::into);
-            Ok((plain,))
-        })
-    })?;
+    interface.func_wrap_async(
+        "compress",
+        |store: StoreContextMut<'_, State>, (codec, data): (Named, Bytes)| {
+            Box::new(async move {
+                let input = data.as_le_slice(&store);
+                let packed: Reply<_> = compress(codec.into(), input).await.map_err(Into::into);
+                Ok((packed,))
+            })
+        },
+    )?;
+    interface.func_wrap_async(
+        "decompress",
+        |store: StoreContextMut<'_, State>, (codec, data): (Named, Bytes)| {
+            Box::new(async move {
+                let (input, limit) = (data.as_le_slice(&store), store.data().grants.limits.memory / 2);
+                let plain: Reply<_> = decompress(codec.into(), input, limit).await.map_err(Into::into);
+                Ok((plain,))
+            })
+        },
+    )?;
     interface.func_wrap("crc32", |store: StoreContextMut<'_, State>, (data,): (Bytes,)| {
         Ok((crc32fast::hash(data.as_le_slice(&store)),))
     })

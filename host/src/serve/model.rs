@@ -394,7 +394,7 @@ pub struct Replay {
     pub raw_lane: bool,
     /// Only these. By default, all but the raw lane.
     pub sinks: Vec<String>,
-    /// From the raw lane, write to an object store even what it holds from an earlier replay of this range.
+    /// From the raw lane, write it all, even to a sink that remembers an earlier replay of this range.
     pub again: bool,
     /// The first to replay: an offset, a time or an age.
     pub from: Option<String>,

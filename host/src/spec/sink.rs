@@ -46,6 +46,8 @@ pub struct SinkSpec {
     pub template: Option<Template>,
     /// For one of a template's sinks: the values of the placeholders.
     pub filled_in: Vec<String>,
+    /// Whether a replay writes to it, and not the pipeline's own source.
+    pub is_replayed: bool,
     pub lane: Option<LaneSpec>,
     pub safeguard: Safeguard,
 }
@@ -116,6 +118,7 @@ impl SinkSpec {
                 .unwrap_or(false),
             template,
             filled_in: Vec::new(),
+            is_replayed: false,
         })
     }
 
@@ -231,6 +234,7 @@ impl SinkSpec {
             verify_all: false,
             template: None,
             filled_in: Vec::new(),
+            is_replayed: false,
             lane: None,
             safeguard: Safeguard::None,
         }
@@ -240,6 +244,17 @@ impl SinkSpec {
         matches!(self.kind, SinkKind::ObjectStore(_))
             || self.lane.is_some()
             || self.safeguard != Safeguard::None
+    }
+
+    /// Where a component writes, as far as the usual options tell. It holds no secret.
+    pub fn likely_address(&self) -> Vec<String> {
+        let SinkKind::Guest(stage) = &self.kind else { return Vec::new() };
+        let nodes = ["url", "database", "table"].into_iter().filter_map(|name| stage.options.get(name));
+        nodes
+            .flat_map(Node::items)
+            .filter_map(|node| node.text().ok())
+            .map(|text| super::mask_secrets(&text))
+            .collect()
     }
 
     pub fn upserts(&self) -> bool {

@@ -17,7 +17,11 @@ pub const NATIVE: [[&str; 3]; 7] = [
     ["file", "source", "Reads files, globs or standard input, plain or in gzip or zstd"],
     ["iggy", "source, sink", "Reads topics of Apache Iggy as a consumer group, or writes to one"],
     ["kafka", "source, sink", "Reads topics as a consumer group, or writes to one"],
-    ["object_store", "sink", "Writes files or an Iceberg table to a folder or a store, each row exactly once"],
+    [
+        "object_store",
+        "sink",
+        "Writes files or an Iceberg table to a folder or a store, each row exactly once",
+    ],
     ["files", "sink", "Writes one run to a fixed number of files"],
     ["stdout", "sink", "Prints JSON Lines, or what `encode` says"],
     ["discard", "sink", "Counts what it gets, and keeps nothing"],

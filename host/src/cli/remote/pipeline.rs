@@ -48,7 +48,7 @@ enum Command {
         /// Write only to this sink; may be repeated [default: all but the raw lane]
         #[arg(long = "sink", value_name = "NAME")]
         sinks: Vec<String>,
-        /// Write to an object store even what it holds from an earlier replay of this range
+        /// Write it all, even to a sink that remembers an earlier replay of this range
         #[arg(long, requires = "raw_lane")]
         again: bool,
         /// The first to replay: an offset, a time or an age

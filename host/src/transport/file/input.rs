@@ -97,9 +97,12 @@ impl Input {
     /// Appends up to `wanted` bytes, and says how many: 0 at the end.
     pub async fn fill(&mut self, buffer: &mut BytesMut, wanted: usize) -> Result<usize> {
         if let Some(file) = self.plain_file() {
-            let fresh = append_from(&file, self.offset, buffer, wanted).map_err(Error::io("read", &self.path))?;
+            let fresh =
+                append_from(&file, self.offset, buffer, wanted).map_err(Error::io("read", &self.path))?;
             let uncounted = |offset: u64| offset.saturating_sub(MAGIC_BYTES);
-            self.tally.bytes_read.add((uncounted(self.offset + fresh as u64) - uncounted(self.offset)) as usize);
+            self.tally
+                .bytes_read
+                .add((uncounted(self.offset + fresh as u64) - uncounted(self.offset)) as usize);
             self.offset += fresh as u64;
             return Ok(fresh);
         }

@@ -25,13 +25,27 @@ pub fn queue<'a, C: ClientContext>(
     partition: Option<i32>,
     messages: impl Iterator<Item = Plain<'a>>,
 ) -> Vec<(usize, Code)> {
-    let raw = |bytes: Option<&[u8]>| bytes.map_or((ptr::null_mut(), 0), |bytes| (bytes.as_ptr() as *mut c_void, bytes.len()));
+    let raw = |bytes: Option<&[u8]>| {
+        bytes.map_or((ptr::null_mut(), 0), |bytes| (bytes.as_ptr() as *mut c_void, bytes.len()))
+    };
     let mut all = Vec::from_iter(messages.map(|Plain { key, value, tag }| {
         let ((key, key_len), (payload, len), _private) = (raw(key), raw(value), tag as *mut c_void);
-        sys::rd_kafka_message_t { err: QUEUED, rkt: ptr::null_mut(), partition: 0, payload, len, key, key_len, offset: 0, _private }
+        sys::rd_kafka_message_t {
+            err: QUEUED,
+            rkt: ptr::null_mut(),
+            partition: 0,
+            payload,
+            len,
+            key,
+            key_len,
+            offset: 0,
+            _private,
+        }
     }));
     // SAFETY: the client is live, and the name is terminated. No configuration means the client's own.
-    let open = |name: CString| unsafe { sys::rd_kafka_topic_new(producer.native_ptr(), name.as_ptr(), ptr::null_mut()) };
+    let open = |name: CString| unsafe {
+        sys::rd_kafka_topic_new(producer.native_ptr(), name.as_ptr(), ptr::null_mut())
+    };
     let Some(handle) = CString::new(topic).ok().map(open).filter(|handle| !handle.is_null()) else {
         return (0..all.len()).map(|place| (place, Code::InvalidTopic)).collect();
     };

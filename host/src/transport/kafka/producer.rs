@@ -216,8 +216,15 @@ impl Producer {
                 (1, Vec::from_iter(refusal.map(|(error, _)| (0, code_of(&error)))))
             }
             count => {
-                let plain = |row| Plain { key: messages.key(row), value: messages.values.nullable_bytes(row), tag: tag(row) };
-                (count, in_bulk::queue(producer.client(), messages.topic, partition, rows.take(count).map(plain)))
+                let plain = |row| Plain {
+                    key: messages.key(row),
+                    value: messages.values.nullable_bytes(row),
+                    tag: tag(row),
+                };
+                (
+                    count,
+                    in_bulk::queue(producer.client(), messages.topic, partition, rows.take(count).map(plain)),
+                )
             }
         }
     }
@@ -229,7 +236,8 @@ fn code_of(error: &KafkaError) -> Code {
 
 impl<'a> Sendable<'a> {
     fn is_plain(self, row: usize) -> bool {
-        self.timestamps.is_none_or(|all| all.is_null(row)) && self.headers.is_none_or(|all| all.range(row).is_empty())
+        self.timestamps.is_none_or(|all| all.is_null(row))
+            && self.headers.is_none_or(|all| all.range(row).is_empty())
     }
 
     fn key(self, row: usize) -> Option<&'a [u8]> {
