@@ -145,3 +145,10 @@ def test_exactly_once_needs_the_right_to_read(cofferdam, server):
     server.inject(Fault.exception(497, "Not enough privileges", 403, on="ignore", times=None))
     pipeline = load(cofferdam, ROW, rows([1]), server.sink("t"), delivery=ONCE)
     cofferdam.run(pipeline, status=2).says("Grant SELECT")
+
+
+def test_a_password_that_is_being_changed_is_no_missing_right(cofferdam, server):
+    create(server, "ORDER BY id")
+    server.inject(Fault.exception(516, "Authentication failed", 403, on="ignore"))
+    cofferdam.run(load(cofferdam, ROW, rows([1]), server.sink("t"), delivery=ONCE))
+    assert stored(server) == {1: 1}

@@ -6,7 +6,7 @@ use cofferdam_sdk::{Error, Result, Schema};
 
 use crate::ddl::{WINDOW, is_merge_tree, needs_window};
 use crate::options::{Mode, Options};
-use crate::reply::Cause;
+use crate::reply::ACCESS_DENIED;
 use crate::restore;
 use crate::server::{ONCE_SETTINGS, Server};
 use crate::table::Table;
@@ -119,7 +119,7 @@ pub fn check_table(server: &mut Server, table: &Table, options: &Options) -> Res
     }
     if needs_window(engine) && options.mode == Mode::Append {
         match restore::try_rights(server, table) {
-            Err(failure) if failure.cause == Cause::Denied => {
+            Err(failure) if failure.code == Some(ACCESS_DENIED) => {
                 return refuse(format!(
                     "after the server's crash, rows must be looked for. Grant SELECT on it and on system.parts, and CREATE \
                      TEMPORARY TABLE. {failure}"

@@ -7,6 +7,7 @@ use crate::sql::excerpt;
 
 pub const UNKNOWN_TABLE: u32 = 60;
 pub const UNKNOWN_DATABASE: u32 = 81;
+pub const ACCESS_DENIED: u32 = 497;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Cause {
@@ -85,7 +86,7 @@ fn exception_header(response: &Response) -> Option<&str> {
 fn cause(status: u16, code: Option<u32>, text: &str) -> Cause {
     match (code, status) {
         // A read-only user, an unknown one, a wrong or missing password, a barred address, a missing grant.
-        (Some(164 | 192..=195 | 291 | 497 | 516), _) | (None, 401 | 403 | 407) => Cause::Denied,
+        (Some(164 | 192..=195 | 291 | ACCESS_DENIED | 516), _) | (None, 401 | 403 | 407) => Cause::Denied,
         // This shares its code with "too many parts", but no merge cures it.
         (Some(252), _) if text.contains("Too many partitions for single INSERT") => Cause::Statement,
         // The table has stored the rows before its view failed, so each half would be stored once more.
