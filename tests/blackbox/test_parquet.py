@@ -342,3 +342,20 @@ def test_convert_does_not_pass_an_old_file_off_as_an_empty_result(cofferdam):
     cofferdam.spawn(*nothing).exits(0).says("no file was written")
     cofferdam.spawn("convert", "in.parquet", "out.avro").exits(0)
     cofferdam.spawn(*nothing).exits(1).says("out.avro still has its earlier content")
+
+
+def test_numbers_have_a_dictionary_only_where_they_repeat(cofferdam):
+    rng, rows = random.Random(5), range(60_000)
+    columns = {
+        "unique": list(rows),
+        "random": [rng.random() for _ in rows],
+        "runs": [n // 10 for n in rows],
+        "cycle": [n % 5000 for n in rows],
+        "few": [rng.randrange(5000) for _ in rows],
+    }
+    from_parquet(cofferdam, table := pa.table(columns))
+    output = copy(cofferdam)
+
+    assert output.read().to_pydict() == table.to_pydict()
+    group = output.metadata.row_group(0)
+    assert [group.column(n).has_dictionary_page for n in range(5)] == [False, False, True, True, True]

@@ -10,6 +10,7 @@ mod error;
 mod mirror;
 mod outcome;
 mod payload;
+mod recent;
 mod schema;
 mod source_column;
 pub mod text;
@@ -23,5 +24,6 @@ pub use outcome::{
     Target,
 };
 pub use payload::{Kind, Messages, Payload, Rows, Shape};
+pub use recent::Recent;
 pub use schema::{DataType, Field, Layout, Metadata, Schema, TimeUnit};
 pub use source_column::SourceColumn;

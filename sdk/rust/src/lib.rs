@@ -56,7 +56,6 @@ pub mod glue;
 pub mod host;
 pub mod lines;
 mod options;
-mod recent;
 mod roles;
 mod socket;
 pub mod sql;
@@ -69,7 +68,6 @@ pub use options::{
     Endpoints, ExactlyOnce, FileKind, OptionFile, OptionFolder, Password, Secret, Tls, Username,
     options_schema, parse_options,
 };
-pub use recent::Recent;
 pub use roles::{
     Decoder, Description, Encoder, IndexedFile, Page, Planned, Sink, Source, Splitter, State,
     TransactionalSink, Transform,

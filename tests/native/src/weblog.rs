@@ -35,8 +35,10 @@ fn for_each_batch(
         let (seen, mut start) = (unsplit.len(), 0);
         let is_last = (&mut file).take(BATCH_BYTES as u64).read_to_end(&mut unsplit)? == 0;
         for chunk in splitter.split(&unsplit[seen..], is_last)? {
-            let outcome = decoder.decode_chunk(&chunk, &unsplit[start..][..chunk.bytes as usize])?;
-            outcome.batches.into_iter().try_for_each(|batch| take(batch.payload))?;
+            if chunk.records > 0 {
+                let outcome = decoder.decode_chunk(&chunk, &unsplit[start..][..chunk.bytes as usize])?;
+                outcome.batches.into_iter().try_for_each(|batch| take(batch.payload))?;
+            }
             start += chunk.bytes as usize;
         }
         unsplit.drain(..start);

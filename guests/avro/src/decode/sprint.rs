@@ -12,8 +12,18 @@ use crate::wire::{SLACK, copy_short, unzigzag};
 #[inline(never)]
 pub fn sprint(steps: &[Step], mut next: usize, input: &mut Cursor, buffers: &mut [Buffers]) -> usize {
     let mut at = *input;
+    // Each turn of a loop checks the deadline, and each copy of the dispatch is predicted by itself.
+    macro_rules! step {
+        () => {
+            let Some(after) = take_step(steps, next, at, buffers) else { break };
+            (next, at) = after;
+        };
+    }
     while let Some(after) = take_step(steps, next, at, buffers) {
         (next, at) = after;
+        step!();
+        step!();
+        step!();
     }
     *input = at;
     next

@@ -49,7 +49,12 @@ pub fn write(key_count: usize, keys: &[u8], indexes: &[u32], out: &mut Vec<u8>) 
 pub fn write_strings(column: &Column, mask: Mask, out: &mut Vec<u8>) {
     let mut keys = Keys::new(&column.values, column.len);
     let mut indexes = vec![0; column.len];
-    for ((index, &start), &end) in indexes.iter_mut().zip(&column.offsets).zip(&column.offsets[1..]) {
+    // Each turn of a loop checks the deadline, so it does four rows.
+    let (fours, rest) = indexes.as_chunks_mut::<4>();
+    for (four, &[a, b, c, d, end]) in fours.iter_mut().zip(column.offsets.array_windows().step_by(4)) {
+        *four = [keys.index_of(a, b), keys.index_of(b, c), keys.index_of(c, d), keys.index_of(d, end)];
+    }
+    for (index, &[start, end]) in rest.iter_mut().zip(column.offsets[fours.len() * 4..].array_windows()) {
         *index = keys.index_of(start, end);
     }
     for_each_absent(mask, column.len, |row| indexes[row] = 0);

@@ -52,6 +52,7 @@ enum Codec {
 pub struct ParquetEncoder {
     compression: Compression,
     properties: Arc<WriterProperties>,
+    without_dictionary: Arc<WriterProperties>,
 }
 
 impl Encoder for ParquetEncoder {
@@ -76,7 +77,8 @@ impl Encoder for ParquetEncoder {
         let properties = WriterProperties::builder()
             .set_statistics_enabled(EnabledStatistics::Chunk)
             .set_offset_index_disabled(true);
-        Ok(Self { compression, properties: Arc::new(properties.build()) })
+        let without_dictionary = Arc::new(properties.clone().set_dictionary_enabled(false).build());
+        Ok(Self { compression, properties: Arc::new(properties.build()), without_dictionary })
     }
 
     fn plan(&mut self, input: &Shape) -> Result<(Plan, Planned)> {
@@ -159,7 +161,9 @@ impl ParquetEncoder {
                 .set_compression(self.compression)
                 .build();
         }
-        let mut writer = get_column_writer(descriptor, self.properties.clone(), Box::new(pages));
+        let properties =
+            if values::seldom_repeat(leaf, batches) { &self.without_dictionary } else { &self.properties };
+        let mut writer = get_column_writer(descriptor, properties.clone(), Box::new(pages));
         let has_nan = batches.iter().any(|rows| values::has_nan(leaf, rows));
         for rows in batches {
             values::write(leaf, rows, &mut writer)?;

@@ -49,6 +49,30 @@ pub fn has_nan(leaf: &Leaf, rows: &Rows) -> bool {
     }
 }
 
+/// Whether a sample says that a dictionary of these numbers would be no shorter than they are. Building one, only to give
+/// it up when it is full, costs more than writing them.
+pub fn seldom_repeat(leaf: &Leaf, batches: &[Rows]) -> bool {
+    const SAMPLE: usize = 4096;
+    const PLACES: usize = 64;
+    let Layout::Fixed(width @ (4 | 8)) = leaf.data_type.layout() else { return false };
+    let total: usize = batches.iter().map(|rows| values_of(leaf, rows).len).sum();
+    if total < 2 * SAMPLE {
+        return false;
+    }
+    // Neighbours show runs, and stretches far apart show cycles.
+    let (places, mut sample) = (batches.iter().step_by(batches.len().div_ceil(PLACES)), Vec::new());
+    let stretch = SAMPLE / places.len();
+    for rows in places {
+        let values = values_of(leaf, rows).values.chunks_exact(width).take(stretch);
+        sample.extend(values.map(|bytes| bytes.iter().fold(0, |word, &byte| word << 8 | u64::from(byte))));
+    }
+    sample.sort_unstable();
+    let (repeats, taken) =
+        (sample.windows(2).filter(|pair| pair[0] == pair[1]).count() as u64, sample.len() as u64);
+    // Among n values drawn from d, about n² / 2d repeat an earlier one. Here d is over half of all.
+    taken >= SAMPLE as u64 / 2 && repeats * (total as u64) < taken * taken
+}
+
 /// Takes the leaf's buffers out of `rows`, so that they are freed early.
 pub fn take(leaf: &Leaf, rows: &mut Rows) -> (Levels, Column) {
     let levels = Levels::of(rows, &leaf.path, 0..rows.len);

@@ -49,19 +49,29 @@ impl Vector {
     fn gather_bytes(&self, rows: &[u32]) -> (Vec<u32>, Vec<u8>) {
         let source = self.values.as_slice();
         // A short value is copied with what follows it, which the next value then overwrites.
-        self.gather_ranges(rows, BLOCK, |target, start, len| match source[start..].first_chunk::<BLOCK>() {
-            Some(block) if len <= BLOCK => target[..BLOCK].copy_from_slice(block),
-            _ => copy_long(target, &source[start..start + len]),
-        })
+        self.gather_ranges(
+            rows,
+            BLOCK,
+            #[inline(always)]
+            |target, start, len| match source[start..].first_chunk::<BLOCK>() {
+                Some(block) if len <= BLOCK => target[..BLOCK].copy_from_slice(block),
+                _ => copy_long(target, &source[start..start + len]),
+            },
+        )
     }
 
     /// The offsets of these rows, and where their entries lie in the children.
     fn gather_entries(&self, rows: &[u32]) -> (Vec<u32>, Vec<u32>) {
         // Writing four whatever the length saves a branch that short lists would mispredict.
-        self.gather_ranges(rows, 4, |target, start, len| {
-            target[..4].copy_from_slice(&[0, 1, 2, 3].map(|index| start as u32 + index));
-            (4..len).for_each(|index| target[index] = (start + index) as u32);
-        })
+        self.gather_ranges(
+            rows,
+            4,
+            #[inline(always)]
+            |target, start, len| {
+                target[..4].copy_from_slice(&[0, 1, 2, 3].map(|index| start as u32 + index));
+                (4..len).for_each(|index| target[index] = (start + index) as u32);
+            },
+        )
     }
 
     /// `write` gets the place for a row, with `slack` to spare, and the start and length of the row's range.
@@ -76,15 +86,26 @@ impl Vector {
         let likely = u64::from(self.offsets[self.len]) * rows.len() as u64 / self.len.max(1) as u64;
         let mut out = vec![T::default(); (likely + likely / 8).min(1 << 20) as usize + slack];
         let (mut offsets, mut at) = (vec![0; rows.len() + 1], 0);
-        for (offset, &row) in offsets[1..].iter_mut().zip(rows) {
-            let start = starts[row as usize] as usize;
-            let len = ends[row as usize] as usize - start;
-            if at + len + slack > out.len() {
-                grow(&mut out, at + len + slack);
-            }
-            write(&mut out[at..], start, len);
-            at += len;
-            *offset = at as u32;
+        // Each turn of a loop checks the deadline, so it does four rows. A closure would not be inlined four times.
+        macro_rules! put {
+            ($row:expr) => {{
+                let start = starts[$row as usize] as usize;
+                let len = ends[$row as usize] as usize - start;
+                if at + len + slack > out.len() {
+                    grow(&mut out, at + len + slack);
+                }
+                write(&mut out[at..], start, len);
+                at += len;
+                at as u32
+            }};
+        }
+        let ((fours, rest), (four_offsets, last_offsets)) =
+            (rows.as_chunks::<4>(), offsets[1..].as_chunks_mut::<4>());
+        for (offsets, &[a, b, c, d]) in four_offsets.iter_mut().zip(fours) {
+            *offsets = [put!(a), put!(b), put!(c), put!(d)];
+        }
+        for (offset, &row) in last_offsets.iter_mut().zip(rest) {
+            *offset = put!(row);
         }
         out.truncate(at);
         (offsets, out)

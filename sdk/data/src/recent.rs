@@ -1,4 +1,4 @@
-//! A cache for what a connector works out from each schema.
+//! A cache for what is worked out from each schema.
 
 /// An entry may go unused for this many look-ups, and this many more for each entry, so that a wide rotation fits.
 const PATIENCE: u64 = 32;
