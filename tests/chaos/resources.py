@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from statistics import median
 
-# How far the late median may lie above the early one: a share of that, and an amount.
-_TOLERANCES = {"resident MiB": (0.10, 0), "file handles": (0, 4), "threads": (0, 4)}
+# How far the late median may lie above the early one.
+_TOLERANCES = {"private MiB": 5, "file handles": 4, "threads": 4}
 
 Sample = dict[str, float]
 
@@ -16,7 +16,8 @@ def sample(pid: int) -> Sample:
     status = dict(re.findall(r"^(\w+):\s+(\d+)", (process / "status").read_text(), re.MULTILINE))
     handles = len(list((process / "fd").iterdir()))
     return {
-        "resident MiB": int(status["VmRSS"]) / 1024,
+        # The system may take the program's own code out of memory, which would hide growth.
+        "private MiB": int(status["RssAnon"]) / 1024,
         "file handles": handles,
         "threads": int(status["Threads"]),
     }
@@ -38,10 +39,10 @@ class Trend:
 def trends(samples: list[Sample]) -> list[Trend]:
     """The first sixth of the run is its warm-up, the second the early window, and the last the late one."""
     window, found = len(samples) // 6, []
-    for name, (share, amount) in _TOLERANCES.items():
+    for name, amount in _TOLERANCES.items():
         values = [each[name] for each in samples]
         early, late = median(values[window : 2 * window]), median(values[-window:])
-        found.append(Trend(name, early, late, early * (1 + share) + amount, max(values)))
+        found.append(Trend(name, early, late, early + amount, max(values)))
     return found
 
 

@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
+use sha2::{Digest, Sha256};
 use url::Url;
 
 use super::http::{Http, Request, Response};
@@ -83,7 +84,8 @@ pub struct Registry {
 
 #[derive(Default)]
 struct Answers {
-    by_request: HashMap<(String, Vec<u8>), Arc<[u8]>>,
+    /// By the URL, and the digest of the body.
+    by_request: HashMap<(String, [u8; 32]), Arc<[u8]>>,
     bytes: usize,
 }
 
@@ -197,12 +199,12 @@ impl Registry {
 
     /// A POST if there is a body, else a GET.
     async fn ask<T: DeserializeOwned>(&self, url: String, body: Vec<u8>) -> Reply<Option<T>> {
-        let request = (url, body);
+        let request = (url, Sha256::digest(&body).into());
         let cached = self.answers.lock().by_request.get(&request).cloned();
         if let Some(answer) = cached.and_then(|answer| serde_json::from_slice(&answer).ok()) {
             return Ok(Some(answer));
         }
-        let Response { status, body, .. } = self.send(request.0.clone(), request.1.clone()).await?;
+        let Response { status, body, .. } = self.send(request.0.clone(), body).await?;
         if let (200..300, Ok(answer)) = (status, serde_json::from_slice(&body)) {
             self.answers.lock().remember(request, body);
             return Ok(Some(answer));
@@ -241,7 +243,7 @@ impl Registry {
 }
 
 impl Answers {
-    fn remember(&mut self, request: (String, Vec<u8>), answer: Vec<u8>) {
+    fn remember(&mut self, request: (String, [u8; 32]), answer: Vec<u8>) {
         let bytes = request.0.len() + request.1.len() + answer.len();
         if self.bytes + bytes > MAX_CACHE_BYTES {
             *self = Self::default();
@@ -276,7 +278,7 @@ mod tests {
             ("subjects/a/versions/1?deleted=true", json!({ "schema": "a".repeat(600) })),
             ("subjects/b/versions/1?deleted=true", json!({ "schema": "b".repeat(600) })),
         ] {
-            let request = (format!("http://registry.example/{path}"), Vec::new());
+            let request = (format!("http://registry.example/{path}"), Sha256::digest([]).into());
             registry.answers.lock().remember(request, answer.to_string().into_bytes());
         }
         registry

@@ -2,7 +2,7 @@
 
 use std::ops::{Deref, DerefMut};
 
-use cofferdam_data::Shape;
+use cofferdam_data::{Recent, Shape};
 use parking_lot::Mutex;
 use tokio::sync::{Semaphore, SemaphorePermit};
 
@@ -72,8 +72,8 @@ impl<E> Drop for Borrowed<'_, E> {
     }
 }
 
-/// What a stage answered for each shape of input. Each shape is asked about once.
-pub(super) struct Plans<T>(tokio::sync::Mutex<Vec<(Shape, T)>>);
+/// What a stage answered for each shape of input. A shape that stays in use is asked about once.
+pub(super) struct Plans<T>(tokio::sync::Mutex<Recent<Shape, T>>);
 
 impl<T: Clone> Plans<T> {
     pub fn new() -> Self {
@@ -86,11 +86,10 @@ impl<T: Clone> Plans<T> {
         ask: impl FnOnce() -> F,
     ) -> Result<T> {
         let mut plans = self.0.lock().await;
-        if let Some((_, plan)) = plans.iter().find(|(known, _)| known == shape) {
+        if let Some(plan) = plans.get(shape) {
             return Ok(plan.clone());
         }
         let plan = Box::pin(ask()).await?;
-        plans.push((shape.clone(), plan.clone()));
-        Ok(plan)
+        Ok(plans.insert(shape.clone(), plan).clone())
     }
 }
