@@ -1,13 +1,21 @@
-"""The sensors job inside ClickHouse, by its own Kafka engine."""
+"""The sensors job inside ClickHouse, by its own Kafka engine.
 
+It has a process to itself: once any session of chdb has ended, no such table can be made.
+"""
+
+import multiprocessing
 import time
+from concurrent.futures import ProcessPoolExecutor
+from importlib.util import find_spec, module_from_spec, spec_from_file_location
+from pathlib import Path
+from types import ModuleType
 
 from bench.measure import BenchmarkFailed, Sample
 from bench.services import BLOCK_ROWS, TABLE, Services, new_group
 from harness.clickhouse import literal
-from harness.sensors import Sensors
+from harness.sensors import Sensors, Totals, create_table
 
-_GIVE_UP_SECONDS = 600
+_GIVE_UP_SECONDS = 240
 _COLUMNS = """batch_id Int64, sensor String, region Nullable(String), batch_ts_ms Int64, send_ts_us Int64,
 events Array(Tuple(
     seq Int32, name String, unit String, value Int64, quality Nullable(Float64), tags Array(String)
@@ -22,8 +30,8 @@ WHERE e.unit != 'drop' AND (e.quality IS NULL OR e.quality >= 0.2)
 """
 
 
-def run(services: Services, topic: str, data: Sensors, max_wait_ms: int) -> Sample:
-    """There is no process but the server, so the sample has only the wall time."""
+def run(services: Services, topic: str, data: Sensors, max_wait_ms: int, folder: Path) -> Sample:
+    """The sample leaves out the server's start, as it does for the other entrants."""
     settings = {
         "kafka_broker_list": literal(services.kafka.address),
         "kafka_topic_list": literal(topic),
@@ -35,12 +43,39 @@ def run(services: Services, topic: str, data: Sensors, max_wait_ms: int) -> Samp
         "kafka_flush_interval_ms": max_wait_ms,
     }
     listed = ", ".join(f"{name} = {value}" for name, value in settings.items())
-    began, server = time.time(), services.clickhouse
-    server.sql(f"CREATE TABLE queue ({_COLUMNS}) ENGINE = Kafka SETTINGS {listed}")
-    server.sql(f"CREATE MATERIALIZED VIEW mover TO {TABLE} AS {_QUERY}")
-    while services.rows() < data.totals.rows:
-        if time.time() > began + _GIVE_UP_SECONDS:
-            errors = server.sql("SELECT exceptions.text FROM system.kafka_consumers").decode()
-            raise BenchmarkFailed(f"the Kafka engine did not finish: {errors[:2000]}")
-        time.sleep(0.5)
-    return Sample(time.time() - began, 0, 0, began)
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(_serve, listed, data.totals, folder).result()
+
+
+def _bare_engine() -> ModuleType:
+    """Importing the package around it would begin and end a session."""
+    package = find_spec("chdb")
+    assert package and package.origin
+    [library] = Path(package.origin).parent.glob("_chdb*.so")
+    spec = spec_from_file_location("_chdb", library)
+    assert spec and spec.loader
+    spec.loader.exec_module(engine := module_from_spec(spec))
+    return engine
+
+
+def _serve(settings: str, wanted: Totals, folder: Path) -> Sample:
+    server = _bare_engine().connect(str(folder))
+
+    def ask(query: str) -> bytes:
+        return bytes(server.query(query, "TabSeparated").bytes())
+
+    ask(create_table(TABLE))
+    began, before = time.time(), time.process_time()
+    ask(f"CREATE TABLE queue ({_COLUMNS}) ENGINE = Kafka SETTINGS {settings}")
+    ask(f"CREATE MATERIALIZED VIEW mover TO {TABLE} AS {_QUERY}")
+    while int(ask(f"SELECT count() FROM {TABLE}")) < wanted.rows and time.time() < began + _GIVE_UP_SECONDS:
+        time.sleep(0.2)
+    sample = Sample(time.time() - began, time.process_time() - before, 0, began)
+    found = Totals(*map(int, ask(Totals.query(TABLE)).split()))
+    errors = ask("SELECT exceptions.text FROM system.kafka_consumers").decode()
+    server.close()
+    if found != wanted:
+        raise BenchmarkFailed(
+            f"the Kafka engine's table has {found}, and the input {wanted}: {errors[:2000]}"
+        )
+    return sample

@@ -38,6 +38,12 @@ class Job:
     server_seconds: list[float] = field(default_factory=list)
 
     def sample(self, services: Services, data: Sensors) -> None:
+        if self.program == ENGINE:
+            with scratch() as name:
+                whole = kafka_engine.run(services, self.topic.name, data, MAX_WAIT_MS, Path(name))
+            self.samples.append(replace(whole, cpu_seconds=0))
+            self.server_seconds.append(whole.cpu_seconds)
+            return
         services.empty_table(self.table_settings)
         before = services.server_seconds()
         with scratch() as name:
@@ -45,9 +51,10 @@ class Job:
         self.server_seconds.append(services.server_seconds() - before)
         if (found := services.totals()) != data.totals:
             raise BenchmarkFailed(f"{self.program}: the table has {found}, and the input {data.totals}")
-        if inserts := services.clickhouse.inserts:
-            sample = replace(sample, wall_seconds=max(each.answered for each in inserts) - sample.began)
-        self.samples.append(sample)
+        inserts = services.clickhouse.inserts
+        self.samples.append(
+            replace(sample, wall_seconds=max(each.answered for each in inserts) - sample.began)
+        )
         self.inserts.append(len(inserts))
 
     def _run(self, services: Services, data: Sensors, folder: Path) -> Sample:
@@ -61,8 +68,6 @@ class Job:
                 answered, rows = now, services.rows()
             return rows >= data.totals.rows
 
-        if self.program == ENGINE:
-            return kafka_engine.run(services, self.topic.name, data, MAX_WAIT_MS)
         if self.program == NATIVE:
             source = services.kafka.address, services.registry.url, self.topic.name
             sink = f"{services.clickhouse.url}/", TABLE, BLOCK_ROWS
