@@ -50,10 +50,12 @@ def run(services: Services, topic: str, data: Sensors, max_wait_ms: int, folder:
 def _bare_engine() -> ModuleType:
     """Importing the package around it would begin and end a session."""
     package = find_spec("chdb")
-    assert package and package.origin
+    if not (package and package.origin):
+        raise BenchmarkFailed("chdb is not installed")
     [library] = Path(package.origin).parent.glob("_chdb*.so")
     spec = spec_from_file_location("_chdb", library)
-    assert spec and spec.loader
+    if not (spec and spec.loader):
+        raise BenchmarkFailed(f"cannot load {library}")
     spec.loader.exec_module(engine := module_from_spec(spec))
     return engine
 
