@@ -35,7 +35,6 @@ def run(services: Services, topic: str, data: Sensors, max_wait_ms: int, folder:
     settings = {
         "kafka_broker_list": literal(services.kafka.address),
         "kafka_topic_list": literal(topic),
-        "kafka_group_name": literal(new_group()),
         "kafka_format": literal("AvroConfluent"),
         "format_avro_schema_registry_url": literal(services.registry.url),
         # It counts messages. So many give an insert as large as the other entrants'.
@@ -66,13 +65,21 @@ def _serve(settings: str, wanted: Totals, folder: Path) -> Sample:
     def ask(query: str) -> bytes:
         return bytes(server.query(query, "TabSeparated").bytes())
 
-    ask(create_table(TABLE))
-    began, before = time.time(), time.process_time()
-    ask(f"CREATE TABLE queue ({_COLUMNS}) ENGINE = Kafka SETTINGS {settings}")
-    ask(f"CREATE MATERIALIZED VIEW mover TO {TABLE} AS {_QUERY}")
-    while int(ask(f"SELECT count() FROM {TABLE}")) < wanted.rows and time.time() < began + _GIVE_UP_SECONDS:
-        time.sleep(0.2)
-    sample = Sample(time.time() - began, time.process_time() - before, 0, began)
+    def move(rows: int) -> Sample:
+        ask(create_table(TABLE))
+        began, before = time.time(), time.process_time()
+        group = f"kafka_group_name = {literal(new_group())}"
+        ask(f"CREATE TABLE queue ({_COLUMNS}) ENGINE = Kafka SETTINGS {settings}, {group}")
+        ask(f"CREATE MATERIALIZED VIEW mover TO {TABLE} AS {_QUERY}")
+        while int(ask(f"SELECT count() FROM {TABLE}")) < rows and time.time() < began + _GIVE_UP_SECONDS:
+            time.sleep(0.2)
+        return Sample(time.time() - began, time.process_time() - before, 0, began)
+
+    # The other entrants meet a server that is warm.
+    move(1)
+    for table in ("mover", "queue", TABLE):
+        ask(f"DROP TABLE {table} SYNC")
+    sample = move(wanted.rows)
     found = Totals(*map(int, ask(Totals.query(TABLE)).split()))
     errors = ask("SELECT exceptions.text FROM system.kafka_consumers").decode()
     server.close()

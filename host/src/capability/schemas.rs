@@ -28,6 +28,8 @@ type Packed = Arc<[u8]>;
 #[derive(Default)]
 struct Table {
     in_use: Recent<u32, Interned>,
+    /// Also those that only batches or plans still hold. Without it a guest could have one unpacked for each batch.
+    unpacked: HashMap<u32, Interned>,
     by_tag: Vec<Packed>,
     tags: HashMap<Packed, u32>,
     /// As if all were in use.
@@ -47,18 +49,30 @@ impl Schemas {
             Some(&tag) => tag,
             None => table.add(packed, schema.size())?,
         };
-        table.in_use.insert(tag, schema);
+        let known = table.unpacked.get(&tag).cloned();
+        table.take_into_use(tag, known.unwrap_or(schema));
         Ok(tag)
     }
 
     pub fn resolve(&self, tag: u32) -> Option<Interned> {
-        let Table { in_use, by_tag, .. } = &mut *self.0.lock();
-        let packed = by_tag.get(tag as usize)?;
-        in_use.get_or_make(tag, |_| Interned::unpack(packed).ok_or(())).ok().cloned()
+        let mut table = self.0.lock();
+        if let Some(schema) = table.in_use.get(&tag) {
+            return Some(schema.clone());
+        }
+        let known = table.unpacked.get(&tag).cloned();
+        let schema = known.or_else(|| Interned::unpack(table.by_tag.get(tag as usize)?))?;
+        table.take_into_use(tag, schema.clone());
+        Some(schema)
     }
 }
 
 impl Table {
+    fn take_into_use(&mut self, tag: u32, schema: Interned) {
+        self.in_use.insert(tag, schema.clone());
+        self.unpacked.insert(tag, schema);
+        self.unpacked.retain(|_, schema| schema.holders() > 1);
+    }
+
     fn add(&mut self, packed: Packed, size: usize) -> Reply<u32> {
         let growth = OVERHEAD + size;
         if self.bytes + growth > MAX_BYTES {
@@ -82,6 +96,13 @@ impl Interned {
 
     fn unpack(packed: &[u8]) -> Option<Self> {
         postcard::from_bytes(&lz4_flex::decompress_size_prepended(packed).ok()?).ok()
+    }
+
+    fn holders(&self) -> usize {
+        match self {
+            Self::Rows(schema) => Arc::strong_count(schema),
+            Self::Encoded(bytes) => Arc::strong_count(bytes),
+        }
     }
 
     fn size(&self) -> usize {
@@ -113,16 +134,28 @@ mod tests {
         Interned::Rows(Arc::new(Schema { fields: vec![field], metadata: Vec::new() }))
     }
 
-    #[test]
-    fn a_schema_out_of_use_is_let_go_and_keeps_its_tag() {
-        let (schemas, Interned::Rows(first)) = (Schemas::default(), version(1)) else { unreachable!() };
-        schemas.intern(version(0)).unwrap();
-        schemas.intern(Interned::Rows(first.clone())).unwrap();
+    fn pass_through_later_versions(schemas: &Schemas) {
         for number in (200..2000).map(|call| call / 100) {
             assert_eq!(schemas.intern(version(number)).unwrap(), number);
         }
-        assert_eq!(Arc::strong_count(&first), 1);
+    }
+
+    #[test]
+    fn a_schema_out_of_use_is_let_go_and_keeps_its_tag() {
+        let schemas = Schemas::default();
+        assert_eq!([0, 1].map(|number| schemas.intern(version(number)).unwrap()), [0, 1]);
+        pass_through_later_versions(&schemas);
+        assert_eq!(schemas.0.lock().unpacked.len(), 2);
         assert_eq!([0, 1, 20].map(|tag| schemas.resolve(tag)), [Some(version(0)), Some(version(1)), None]);
         assert_eq!(schemas.intern(version(3)).unwrap(), 3);
+    }
+
+    #[test]
+    fn a_schema_that_is_still_held_is_never_unpacked_again() {
+        let schemas = Schemas::default();
+        assert_eq!([0, 1].map(|number| schemas.intern(version(number)).unwrap()), [0, 1]);
+        let Some(Interned::Rows(held)) = schemas.resolve(1) else { unreachable!() };
+        pass_through_later_versions(&schemas);
+        assert!(matches!(schemas.resolve(1), Some(Interned::Rows(again)) if Arc::ptr_eq(&held, &again)));
     }
 }

@@ -67,6 +67,11 @@ impl FileFormat {
         Ok(Packed { rejects: std::mem::take(&mut block.rejects), parcel: Parcel::Block(shape, block) })
     }
 
+    /// The encoder may have to plan anew, for a shape that has been out of use.
+    pub(super) async fn group_bytes(&self, shape: &Shape) -> Result<Option<usize>> {
+        self.retry.run(|| self.encoder.group_bytes(shape)).await
+    }
+
     /// The rest is for the encoder's instances, which hold a copy of what they encode, and for open files.
     pub(super) fn memory_for_rows(&self) -> usize {
         self.memory / 8 * 3
@@ -103,7 +108,7 @@ impl FileFormat {
         self: Arc<Self>,
         OpenFile { mut file, mut upload, header_bytes, summaries, ranges }: OpenFile,
     ) -> Result<DataFile> {
-        if self.encoder.group_bytes(&file.shape).await?.is_some() {
+        if self.group_bytes(&file.shape).await?.is_some() {
             let text = Self::ranges_text(&ranges);
             let metadata = [(RANGES_KEY, text.as_str())];
             let footer =

@@ -142,7 +142,7 @@ impl FileSet {
         origin: &Arc<Origin>,
     ) -> Result<()> {
         let (format, shape) = (self.format.clone(), batch.payload.shape());
-        let wanted = format.encoder.group_bytes(&shape).await?.unwrap_or(usize::MAX);
+        let wanted = format.group_bytes(&shape).await?.unwrap_or(usize::MAX);
         let full_bytes = wanted.min(format.memory_for_rows() / 3).min(format.max_file_bytes);
         for (slot, records) in groups {
             let (key, mut rest) = (self.key(shape.clone(), slot), &records[..]);

@@ -246,15 +246,23 @@ impl SinkSpec {
             || self.safeguard != Safeguard::None
     }
 
-    /// Where a component writes, as far as the usual options tell. It holds no secret.
+    /// Where a component writes, as far as its plain options tell. It holds no password.
     pub fn likely_address(&self) -> Vec<String> {
         let SinkKind::Guest(stage) = &self.kind else { return Vec::new() };
-        let nodes = ["url", "database", "table"].into_iter().filter_map(|name| stage.options.get(name));
-        nodes
-            .flat_map(Node::items)
-            .filter_map(|node| node.text().ok())
-            .map(|text| super::mask_secrets(&text))
-            .collect()
+        let tells = |name: &str| match stage.connector.name.as_str() {
+            "clickhouse" => ["url", "username", "database", "table"].contains(&name),
+            _ => name != "password",
+        };
+        let options = stage.options.entries().unwrap_or_default().iter().filter(|(key, _)| tells(&key.name));
+        let plain = options
+            .flat_map(|(_, node)| node.items())
+            .filter(|node| node.secret().is_ok_and(|text| !text.is_marked()));
+        let without_password = |text: String| {
+            let url =
+                url::Url::parse(&text).ok().and_then(|mut url| url.set_password(None).ok().map(|()| url));
+            url.map_or(text, Into::into)
+        };
+        plain.filter_map(|node| node.text().ok()).map(without_password).collect()
     }
 
     pub fn upserts(&self) -> bool {

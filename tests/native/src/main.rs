@@ -1,7 +1,9 @@
 //! Does a benchmark's job on one thread, with the connectors' own code and no sandbox. It has the host's libraries and
-//! batch sizes, but none of its checks, digests or commits, so it is a floor for what the job can cost.
+//! batch sizes, but none of its checks, digests or commits. It writes files through the page cache, which the host bypasses.
 
 mod capabilities;
+#[path = "../../../host/src/transport/kafka/in_bulk.rs"]
+mod in_bulk;
 mod sensors;
 mod weblog;
 

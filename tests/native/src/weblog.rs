@@ -9,9 +9,10 @@ use cofferdam_avro::AvroEncoder;
 use cofferdam_fixed_width::FixedWidth;
 use cofferdam_sdk::{Decoder, Encoder, OptionFile, Payload, Shape, Target};
 use rdkafka::ClientConfig;
-use rdkafka::producer::{BaseProducer, BaseRecord, Producer};
+use rdkafka::producer::{BaseProducer, Producer};
 use serde_json::json;
 
+use crate::in_bulk::{self, Plain};
 use crate::{BATCH_BYTES, capabilities, options};
 
 /// As many messages as may wait for the broker.
@@ -95,13 +96,11 @@ pub fn to_kafka(input: &str, layout: &str, brokers: &str, registry: &str, topic:
     for_each_batch(input, &mut decoder, |rows| {
         let (outcome, partition) =
             (encoder.encode_messages(&mut plan, &rows)?, turns.next().context("no partition")?);
-        for value in
-            outcome.batches.iter().filter_map(|batch| batch.payload.messages()).flat_map(|all| all.iter())
-        {
-            let record =
-                BaseRecord::<(), _>::to(topic).partition(partition).payload(value.unwrap_or_default());
-            producer.send(record).map_err(|(error, _)| error)?;
-        }
+        let values =
+            outcome.batches.iter().filter_map(|batch| batch.payload.messages()).flat_map(|all| all.iter());
+        let messages = values.map(|value| Plain { key: None, value, tag: 0 });
+        let refused = in_bulk::queue(producer.client(), topic, Some(partition), messages);
+        ensure!(refused.is_empty(), "librdkafka refuses messages: {refused:?}");
         producer.poll(Duration::ZERO);
         while producer.in_flight_count() > MAX_QUEUED {
             std::thread::sleep(Duration::from_millis(2));
