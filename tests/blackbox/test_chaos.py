@@ -96,7 +96,7 @@ def test_a_disk_can_be_full_without_a_mount(tmp_path):
     assert not complaint(disk.folder)
 
 
-@pytest.mark.parametrize("leaking", ["resident MiB", "file handles", "threads"])
+@pytest.mark.parametrize("leaking", ["private MiB", "file handles", "threads"])
 def test_the_soak_finds_a_slow_leak_and_forgives_a_warm_up(leaking):
     level = dict.fromkeys(resources.sample(os.getpid()), 100)
     warm_up = [dict.fromkeys(level, 10)] * 300

@@ -80,10 +80,19 @@ def cache_dir() -> Path:
     return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "cofferdam"
 
 
+# A port is free again until its server listens, and the system would offer it for another.
+_given_ports: set[int] = set()
+
+
 def free_ports(count: int) -> list[int]:
+    ports: list[int] = []
     with ExitStack() as stack:
-        sockets = [stack.enter_context(socket.create_server((LOOPBACK, 0))) for _ in range(count)]
-        return [each.getsockname()[1] for each in sockets]
+        while len(ports) < count:
+            port = stack.enter_context(socket.create_server((LOOPBACK, 0))).getsockname()[1]
+            if port not in _given_ports:
+                _given_ports.add(port)
+                ports.append(port)
+    return ports
 
 
 def wait_until(condition: Callable[[], object], what: str, interval: float = 0.02) -> None:
