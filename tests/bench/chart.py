@@ -23,7 +23,9 @@ def drawn() -> str:
     table = PAGE.read_text(encoding="utf-8").split("\n## Against the peers")[1].split("\n## ")[0]
     rows = _ROW.findall(table)
     most, bottom = int(max(float(row[5]) for row in rows)) + 1, _TOP + _PITCH * len(rows)
-    parts = [_text(12, 22, "Work per CPU-second, as a multiple of the peer's: median, range, and target in red")]
+    parts = [
+        _text(12, 22, "Work per CPU-second, as a multiple of the peer's: median, range, and target in red")
+    ]
     for times in range(most + 1):
         x = _LEFT + _UNIT * times
         parts += [_line(x, _TOP - 6, x, bottom, "#ddd"), _text(x, bottom + 16, f"{times}×", "middle")]
