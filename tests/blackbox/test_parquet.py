@@ -196,6 +196,23 @@ def test_a_value_that_would_change_is_a_bad_record(cofferdam):
     assert exact.rows[-1]["at"] == "1970-01-01T00:00:00.000001001Z"
 
 
+@pytest.mark.parametrize("precision", [9, 50])
+def test_a_decimal_without_bytes_is_a_bad_record(cofferdam, precision):
+    table = pa.table({"amount": [b"\x00", b"", None, b"\xff"]})
+    pipeline = {**from_parquet(cofferdam, table, store_schema=False), "sinks": STDOUT, "on_error": "skip"}
+    # pyarrow writes no BYTE_ARRAY decimals, so the footer gets Thrift's fields for DECIMAL(precision, 2).
+    annotation = bytes([0x25, 10, 0x15, 4, 0x15, 2 * precision])
+    path = cofferdam.folder / "input.parquet"
+    file = path.read_bytes()
+    length = int.from_bytes(file[-8:-4], "little") + len(annotation)
+    annotated = file[:-8].replace(b"amount\0", b"amount" + annotation + b"\0")
+    path.write_bytes(annotated + length.to_bytes(4, "little") + b"PAR1")
+
+    run = cofferdam.run(pipeline)
+    assert [row["amount"] for row in run.rows] == [0, None, Decimal("-0.01")]
+    run.says("record 2", "the decimal has no bytes")
+
+
 def test_a_damaged_file_is_named_and_never_crashes_the_host(cofferdam):
     pipeline = {
         **from_parquet(cofferdam, pa.Table.from_pylist(events(range(300))), write_page_checksum=True),

@@ -165,6 +165,7 @@ fn push_int96(column: &mut Column, data_type: DataType, value: &Int96) -> Pushed
 fn push_bytes(column: &mut Column, data_type: DataType, bytes: &[u8]) -> Pushed {
     const TOO_LONG: &str = "the decimal has more digits than its precision";
     match (data_type, bytes) {
+        (DataType::Decimal { .. }, []) => return Err("the decimal has no bytes"),
         (DataType::Decimal { precision: ..=38, .. }, _) => {
             column.push(big_endian(bytes).and_then(|value| i128::try_from(value).ok()).ok_or(TOO_LONG)?);
         }
