@@ -1,12 +1,23 @@
 """fastavro reads the files that Cofferdam writes, and the reverse."""
 
 import datetime as dt
+import json
 from decimal import Decimal
 from uuid import UUID
 
 import pytest
 
-from blackbox.stages import EVENT, STDOUT, assert_same_rows, events, from_rows, from_weblog, stored, to_files
+from blackbox.stages import (
+    EVENT,
+    STDOUT,
+    assert_same_rows,
+    events,
+    from_json,
+    from_rows,
+    from_weblog,
+    stored,
+    to_files,
+)
 from blackbox.warehouse import logical
 from harness import avro_files
 from harness.weblog import Totals
@@ -83,3 +94,23 @@ def test_every_type_survives_decoding_and_encoding(cofferdam, lake):
     cofferdam.run({**from_rows(cofferdam.folder, schema, rows), "sinks": to_files(lake)})
 
     assert stored(lake) == rows
+
+
+def test_a_type_without_a_namespace_is_not_taken_for_its_namesake(cofferdam):
+    types = {
+        "outer": {"type": "enum", "name": "Side", "namespace": "", "symbols": ["LEFT", "RIGHT"]},
+        "unshadowed": "Side",
+        "inner": {"type": "enum", "name": "Side", "symbols": ["RIGHT", "LEFT"]},
+        "shadowed": ".Side",
+        "inner_again": "n.Side",
+    }
+    fields = [{"name": name, "type": kind} for name, kind in types.items()]
+    schema = {"type": "record", "name": "R", "namespace": "n", "fields": fields}
+    (cofferdam.folder / "sides.avsc").write_text(json.dumps(schema))
+    rows = [dict.fromkeys(types, "LEFT")]
+    sinks = {"out": {"stdout": {}, "encode": {"avro": {"schema": "sides.avsc"}}}}
+    written = cofferdam.run({**from_json(cofferdam.folder, rows), "sinks": sinks}).stdout_bytes
+    (cofferdam.folder / "sides.avro").write_bytes(written)
+
+    assert cofferdam.spawn("cat", "sides.avro").exits(0).rows == rows
+    assert b'"unshadowed","type":"Side"' in written

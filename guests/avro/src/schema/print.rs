@@ -39,7 +39,7 @@ impl<'a> Printer<'a> {
 
     fn node(&mut self, id: Id, enclosing: &str) -> Value {
         if let Some(name) = self.printed.get(&id) {
-            return name.as_str().into();
+            return self.reference(name, enclosing).into();
         }
         let node = &self.schema[id];
         let name = node.kind.name().map(|name| claim_name(&mut self.taken, name));
@@ -73,6 +73,14 @@ impl<'a> Printer<'a> {
             _ => None,
         };
         self.annotated(object, &node.attributes)
+    }
+
+    /// A name without a dot is looked up in the enclosing namespace first. A leading dot prevents that, but not
+    /// every reader takes one, so it is written only where the bare name would find another type. The
+    /// canonical form never has it.
+    fn reference(&self, name: &str, enclosing: &str) -> String {
+        let is_shadowed = !name.contains('.') && self.taken.contains(&format!("{enclosing}.{name}"));
+        if is_shadowed && !self.canonical { format!(".{name}") } else { name.to_owned() }
     }
 
     fn annotated(&self, mut object: Attributes, attributes: &Attributes) -> Value {
