@@ -13,7 +13,7 @@ import flatbuffers
 import pytest
 from pyarrow import parquet
 
-from blackbox.stages import EVENT, STDOUT, events, from_rows, from_topic, to_topic
+from blackbox.stages import EVENT, STDOUT, events, from_json, from_rows, from_topic, to_topic
 from harness.conda import conda_prefix
 from harness.system import require
 
@@ -393,3 +393,19 @@ def test_flatc_agrees_on_every_layout_and_verifies_our_output(cofferdam, flatc, 
     assert subprocess.run([folder / "verify", *binaries], cwd=folder).returncode == 0
     (folder / "cut.bin").write_bytes(printed_buffers(run)[0][:-20])
     assert subprocess.run([folder / "verify", "cut.bin"], cwd=folder).returncode == 1
+
+
+def test_minus_zero_keeps_its_sign_in_a_float(cofferdam):
+    (cofferdam.folder / "zero.fbs").write_text("""
+        table Zeros { narrow: float; wide: double; whole: int = 1; absent: double = -0; plus: double = -0; }
+        table Row { zeros: Zeros; }
+        root_type Row;
+    """)
+    line = '{"zeros": {"narrow": -0, "wide": -0, "whole": -0, "plus": 0}}'
+    source = from_json(cofferdam.folder, [line], {"zeros": "json"})
+    written = cofferdam.run({**source, "sinks": to_stdout(schema="zero.fbs")}).stdout_bytes
+    (cofferdam.folder / "input.bin").write_bytes(written)
+
+    (row,) = cofferdam.run({**from_file(schema="zero.fbs"), "sinks": STDOUT}).rows
+    spelt = {name: str(value) for name, value in row["zeros"].items()}
+    assert spelt == {"narrow": "-0.0", "wide": "-0.0", "whole": "0", "absent": "-0.0", "plus": "0.0"}

@@ -54,6 +54,10 @@ fn scalar_of_json(scalar: Scalar, json: &Json) -> Option<u64> {
         }
         _ => return None,
     };
+    // As an integer it would lose its sign.
+    if word == "-0" && scalar.is_float() {
+        return scalar.bits_of_float(-0.0);
+    }
     if word.bytes().all(|byte| byte.is_ascii_digit() || byte == b'-') {
         return scalar.bits_of_integer(word.parse().ok()?);
     }
