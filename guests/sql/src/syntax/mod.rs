@@ -7,6 +7,9 @@ mod query;
 mod term;
 mod type_name;
 
+use std::cell::RefCell;
+use std::collections::BTreeMap;
+
 use sqlparser::parser::Parser;
 
 use self::dialect::parse;
@@ -157,6 +160,11 @@ pub fn parse_term(text: &str) -> Result<Term> {
     term::lower(parse(text, Parser::parse_expr)?)
 }
 
+/// Each plan asks again, and `parse` never frees its tree, so each text is parsed only once.
 pub fn parse_type(text: &str) -> Result<Type> {
-    type_name::lower(parse(text, Parser::parse_data_type)?, 0)
+    thread_local! {
+        static PARSED: RefCell<BTreeMap<String, Result<Type>>> = const { RefCell::new(BTreeMap::new()) };
+    }
+    let read = || type_name::lower(parse(text, Parser::parse_data_type)?, 0);
+    PARSED.with_borrow_mut(|parsed| parsed.entry(text.to_owned()).or_insert_with(read).clone())
 }
