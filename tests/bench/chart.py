@@ -23,6 +23,7 @@ def drawn() -> str:
     table = PAGE.read_text(encoding="utf-8").split("\n## Against the peers")[1].split("\n## ")[0]
     rows = _ROW.findall(table)
     most, bottom = int(max(float(row[5]) for row in rows)) + 1, _TOP + _PITCH * len(rows)
+    right = _LEFT + _UNIT * most
     parts = [
         _text(12, 22, "Work per CPU-second, as a multiple of the peer's: median, range, and target in red")
     ]
@@ -36,8 +37,9 @@ def drawn() -> str:
         parts += [_line(_LEFT, y, median, y, "#6baed6", 16), _line(low, y, high, y, "#222")]
         aim = _LEFT + _UNIT * float(target or 0)
         parts += [_line(aim, y - 11, aim, y + 11, "#c00", 2)] if target else []
-        parts.append(_text(max(high, aim) + 6, y + 4, figures[0]))
-    size = f'width="{_LEFT + _UNIT * most + 40}" height="{bottom + 28}"'
+        # In a column of their own, where no line crosses them and none is taken for the target's.
+        parts.append(_text(right + 12, y + 4, f"{figures[0]}×"))
+    size = f'width="{right + 64}" height="{bottom + 28}"'
     head = f'<svg xmlns="http://www.w3.org/2000/svg" {size} font-family="sans-serif" font-size="12">'
     return "\n".join([head, f'<rect {size} fill="#fff"/>', *parts, "</svg>\n"])
 
