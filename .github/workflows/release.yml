@@ -87,7 +87,8 @@ jobs:
         run: |
           container=$(docker create "cofferdam:$ARCH")
           docker cp "$container:/usr/local/bin/cofferdam" "$RUNNER_TEMP/cofferdam"
-          .github/archive.sh "$RUNNER_TEMP/cofferdam" "$ARCH-unknown-linux-gnu" archives
+          docker cp "$container:/usr/share/doc/cofferdam/THIRD-PARTY-NOTICES" "$RUNNER_TEMP/notices"
+          .github/archive.sh "$RUNNER_TEMP/cofferdam" "$RUNNER_TEMP/notices" "$ARCH-unknown-linux-gnu" archives
           docker save --output "image-$ARCH.tar" "cofferdam:$ARCH"
       - name: Try the archive
         run: |

@@ -2,11 +2,13 @@
 
 # Not the slim variant: this one has the compilers, make and perl that OpenSSL and librdkafka are built with.
 FROM rust:1.95-bookworm AS build
+RUN apt-get update && apt-get install --yes --no-install-recommends python3
 WORKDIR /src
 COPY . .
 RUN --mount=type=cache,target=/usr/local/cargo/registry \
     --mount=type=cache,target=/src/target \
-    cargo build --release --locked --package cofferdam \
+    python3 tests/xtask/third_party_notices.py /THIRD-PARTY-NOTICES \
+    && cargo build --release --locked --package cofferdam \
     && cp target/release/cofferdam /usr/local/bin/
 
 FROM debian:bookworm-slim
@@ -19,6 +21,7 @@ RUN apt-get update \
     && install -d -o 10001 -g 10001 -m 700 /var/lib/cofferdam /var/cache/cofferdam
 COPY --from=build /usr/local/bin/cofferdam /usr/local/bin/
 COPY LICENSE /usr/share/doc/cofferdam/
+COPY --from=build /THIRD-PARTY-NOTICES /usr/share/doc/cofferdam/
 ENV COFFERDAM_LISTEN=0.0.0.0:7070
 ENV COFFERDAM_DATA_DIR=/var/lib/cofferdam
 ENV COFFERDAM_CACHE_DIR=/var/cache/cofferdam

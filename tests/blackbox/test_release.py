@@ -3,6 +3,7 @@
 import os
 import re
 import subprocess
+import sys
 import tarfile
 import tomllib
 from pathlib import Path, PurePosixPath
@@ -13,12 +14,14 @@ import yaml
 
 from harness.conda import conda_prefix
 from harness.system import PATIENCE, cache_dir
+from xtask.third_party_notices import RULE, Crate, MissingNoticeError, document
 
 REPOSITORY = Path(__file__).parents[2]
 WORKFLOWS = REPOSITORY / ".github/workflows"
 RELEASE = yaml.safe_load((WORKFLOWS / "release.yml").read_text())
 SMOKE_TEST = REPOSITORY / "tests/xtask/smoke-test.sh"
 ARCHIVE = REPOSITORY / ".github/archive.sh"
+NOTICES = "tests/xtask/third_party_notices.py"
 WORKSPACE = tomllib.loads((REPOSITORY / "Cargo.toml").read_text())["workspace"]["package"]
 VERSION = WORKSPACE["version"]
 CRATES = ["cofferdam", "cofferdam-data", "cofferdam-import", "cofferdam-sdk", "cofferdam-spelling"]
@@ -107,18 +110,93 @@ def test_a_release_needs_the_versions_tag_and_a_registry(tag, image, complaint):
     assert complaint in done.stdout if complaint else done.stdout == ""
 
 
-def test_an_archive_has_the_program_its_completions_and_a_checksum(tmp_path, binary):
+@pytest.fixture(scope="module")
+def notices(tmp_path_factory):
+    """Cargo downloads the crates that no build has needed yet."""
+    file = tmp_path_factory.mktemp("notices") / "written"
+    output(sys.executable, NOTICES, file)
+    return file
+
+
+@pytest.fixture(scope="module")
+def texts(notices):
+    """All that the notices have under each crate's name."""
+    _, *parts = notices.read_text(encoding="utf-8").split(f"\n{RULE}\n")
+    found = {}
+    for heading, text in zip(parts[::2], parts[1::2], strict=True):
+        for name in {line.split()[0] for line in heading.splitlines()}:
+            found[name] = found.get(name, "") + " ".join(text.split())
+    return found
+
+
+@pytest.mark.parametrize(
+    ("crate", "words"),
+    [
+        # The host's.
+        ("tokio", "Tokio Contributors"),
+        ("iceberg", "This product includes software developed at The Apache Software Foundation"),
+        # Only in connectors, and the second only on WebAssembly.
+        ("chardetng", "Copyright Mozilla Foundation"),
+        ("wit-bindgen", "LLVM Exceptions to the Apache 2.0 License"),
+        # Bundled C libraries, in words that their crates' own licences lack.
+        ("rdkafka-sys", "Magnus Edenhill"),
+        ("rdkafka-sys", "Dave Gamble"),
+        ("zstd-sys", "Meta Platforms"),
+        ("libmimalloc-sys", "Daan Leijen"),
+        ("libsqlite3-sys", "The author disclaims copyright"),
+        ("libz-sys", "Jean-loup Gailly"),
+        ("liblzma-sys", "XZ Utils"),
+        # Published without a licence file.
+        ("alloc-stdlib", "Dropbox"),
+        ("async-dropper", "Copyright (c) vados"),
+        ("iggy", "TERMS AND CONDITIONS FOR USE, REPRODUCTION, AND DISTRIBUTION"),
+        # The standard library, and its allocator on WebAssembly.
+        ("Rust", "The Rust Project Developers"),
+        ("Rust", "dlmalloc"),
+    ],
+)
+def test_the_notices_have_a_known_dependencys_text(texts, crate, words):
+    assert words in texts[crate]
+
+
+def test_the_notices_have_openssl_which_only_a_build_dependency_brings(notices):
+    assert re.search(r"^openssl-src \S+: openssl/LICENSE.txt$", notices.read_text("utf-8"), re.MULTILINE)
+
+
+def test_the_notices_leave_out_our_own_crates_and_the_tests(texts):
+    assert texts.keys() & {*CRATES, "proptest", "tiny_http"} == set()
+
+
+@pytest.mark.parametrize("licence", ["Unheard-Of-1.0", ""])
+def test_a_crate_whose_terms_cannot_be_found_stops_the_release(tmp_path, licence):
+    with pytest.raises(MissingNoticeError, match="bare 1.0.0 has no licence file"):
+        document([Crate("bare", "1.0.0", licence, "", (), tmp_path)], rust_docs=tmp_path)
+
+
+def test_the_notices_pass_from_the_build_stage_to_the_image_and_the_archive():
+    dockerfile = (REPOSITORY / "configs/deploy/Dockerfile").read_text()
+    [written] = re.findall(rf"python3 {NOTICES} (\S+)", dockerfile)
+    [folder] = re.findall(rf"COPY --from=build {written} (\S+/)", dockerfile)
+    steps = "".join(step.get("run", "") for step in RELEASE["jobs"]["build"]["steps"])
+    [copied] = re.findall(rf'docker cp "\$container:{folder}{Path(written).name}" (\S+)', steps)
+    assert re.findall(r"archive\.sh \S+ (\S+)", steps) == [copied]
+    sent = (REPOSITORY / "configs/deploy/Dockerfile.dockerignore").read_text().splitlines()
+    assert f"!{Path(NOTICES).parent}" in sent
+
+
+def test_an_archive_has_the_program_its_completions_its_licences_and_a_checksum(tmp_path, binary, notices):
     # The debug binary would take long to compress.
     program = tmp_path / "program"
     program.write_text(f'#!/bin/sh\nexec "{binary}" "$@"\n')
     program.chmod(0o755)
-    output(ARCHIVE, program, "some-target", "out", cwd=tmp_path)
+    output(ARCHIVE, program, notices, "some-target", "out", cwd=tmp_path)
     name = f"cofferdam-{VERSION}-some-target.tar.gz"
     assert output("sha256sum", "--check", f"{name}.sha256", cwd=tmp_path / "out") == f"{name}: OK\n"
     completions = {"bash": "cofferdam.bash", "zsh": "_cofferdam", "fish": "cofferdam.fish"}
     assert contents(tmp_path / "out" / name) == {
         "cofferdam": program.read_bytes(),
         "LICENSE": (REPOSITORY / "LICENSE").read_bytes(),
+        "THIRD-PARTY-NOTICES": notices.read_bytes(),
         **{
             f"completions/{file}": output(binary, "completions", shell).encode()
             for shell, file in completions.items()
