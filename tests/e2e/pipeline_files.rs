@@ -36,6 +36,7 @@ fn a_mistake_is_refused_with_its_line_and_what_to_do() {
         (fixed("header_lines: some"), &["line 5", "a whole number"]),
         (fixed("encoding: ${NO_SUCH_VARIABLE}"), &["line 5", "NO_SUCH_VARIABLE is not set"]),
         (sink("stdot: {}"), &["line 5", "did you mean `stdout`?"]),
+        (sink("stdot: {}\n    encode: json"), &["line 5", "did you mean `stdout`?"]),
         (sink("stdout: {}\n    bacth: {}"), &["line 6", "did you mean `batch`?"]),
         (
             sink("object_store: { url: out, format: avro }\n    batch: { max_wait: 5 }"),

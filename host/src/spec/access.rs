@@ -119,7 +119,7 @@ pub(super) fn read_hosts(node: &Node) -> Read<Vec<Url>> {
 }
 
 /// The service that a connector's own options name.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Service {
     endpoints: Vec<Url>,
     username: Option<Secret>,

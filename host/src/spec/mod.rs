@@ -21,6 +21,7 @@ mod mentions;
 mod messages;
 mod node;
 mod on_error;
+pub(crate) mod option_schema;
 mod options;
 mod raw_lane;
 mod reading;

@@ -12,6 +12,7 @@ use serde_json::{Map, Value as Json, json};
 
 use super::access::{Allow, Service};
 use super::node::{Key, Node, Read, Value};
+use super::option_schema::{allows, branches, choices, types};
 use super::read_at_most;
 use super::scalar::Scalar;
 use super::stage::StageSpec;
@@ -32,6 +33,9 @@ pub struct Options {
 
 impl Options {
     pub fn resolve(stage: &StageSpec, schema: &Json, is_stranger: bool) -> Read<Self> {
+        if let Some(error) = stage.misplaced_key.as_deref() {
+            return Err(error.clone());
+        }
         let mut walk = Walk {
             allow: Allow { is_stranger, ..stage.allow.clone() },
             registry: None,
@@ -68,6 +72,7 @@ impl Options {
     }
 }
 
+#[derive(Clone)]
 struct Walk {
     allow: Allow,
     registry: Option<Allow>,
@@ -93,8 +98,13 @@ impl Walk {
         if let Some(branches) = branches(schema) {
             let mut first_error = None;
             for branch in branches {
-                match self.node(node, branch, name) {
-                    Ok(json) => return Ok(json),
+                // A branch that fails must grant nothing.
+                let mut trial = self.clone();
+                match trial.node(node, branch, name) {
+                    Ok(json) => {
+                        *self = trial;
+                        return Ok(json);
+                    }
                     Err(error) => first_error = first_error.or(Some(error)),
                 }
             }
@@ -243,31 +253,6 @@ fn read_folder(node: &Node, extension: &str) -> Read<Json> {
         .collect())
 }
 
-fn branches(schema: &Json) -> Option<&Vec<Json>> {
-    schema["anyOf"].as_array().or(schema["oneOf"].as_array())
-}
-
-/// The words that a schema allows, if it allows nothing else but null.
-fn choices(schema: &Json) -> Option<Vec<&str>> {
-    if let Some(branches) = branches(schema) {
-        let words = branches.iter().filter(|branch| branch["type"] != "null").map(choices);
-        return Some(words.collect::<Option<Vec<_>>>()?.concat());
-    }
-    let listed =
-        schema["enum"].as_array().map(Vec::as_slice).or(schema.get("const").map(std::slice::from_ref))?;
-    listed.iter().filter(|word| !word.is_null()).map(Json::as_str).collect()
-}
-
-fn types(schema: &Json) -> Vec<&str> {
-    let listed = schema["type"].as_array().map_or(std::slice::from_ref(&schema["type"]), Vec::as_slice);
-    listed.iter().filter_map(Json::as_str).collect()
-}
-
-fn allows(schema: &Json, wanted: &str) -> bool {
-    let types = types(schema);
-    types.is_empty() || types.contains(&wanted)
-}
-
 fn mismatch(node: &Node, schema: &Json) -> super::Diagnostic {
     let words = types(schema).into_iter().filter_map(|name| match name {
         "string" => Some("text"),
@@ -279,4 +264,42 @@ fn mismatch(node: &Node, schema: &Json) -> super::Diagnostic {
         _ => None,
     });
     node.expected(&words.collect::<Vec<_>>().join(" or "))
+}
+
+#[cfg(test)]
+mod tests {
+    use std::sync::Arc;
+
+    use super::*;
+    use crate::spec::diagnostic::Document;
+    use crate::spec::yaml;
+
+    /// Resolves `{ a: VALUE, b: 1 }` by two branches, of which the first takes `a` and then fails at `b`.
+    fn by_second_branch(value: &str, first: &Json, second: &Json) -> Options {
+        let text = format!("own: {{ a: '{value}', b: 1 }}");
+        let root = yaml::parse(&Arc::new(Document { text, ..Document::default() }), "").unwrap();
+        let schema = json!({ "anyOf": [
+            { "properties": { "a": first, "b": { "type": "boolean" } } },
+            { "properties": { "a": second, "b": { "type": "integer" } } },
+        ] });
+        Options::resolve(&StageSpec::read(&root).unwrap(), &schema, false).unwrap()
+    }
+
+    #[test]
+    fn a_branch_that_fails_grants_nothing() {
+        for annotation in ["endpoint", "registry", "username", "password", "secret"] {
+            let (url, first) = ("https://api.example", json!({ "x-cofferdam": annotation }));
+            let Options { json, registry, http } = by_second_branch(url, &first, &json!({}));
+            assert_eq!(json, json!({ "a": url, "b": 1 }));
+            assert!(registry.is_none() && http.auth.is_none(), "{annotation}");
+            assert!(http.hosts.is_empty() && http.revealed.is_empty(), "{annotation}");
+        }
+    }
+
+    #[test]
+    fn two_branches_may_each_have_the_registry() {
+        let registry = json!({ "x-cofferdam": "registry" });
+        let options = by_second_branch("https://registry.example", &registry, &registry);
+        assert_eq!(options.registry.unwrap().hosts[0].as_str(), "https://registry.example/");
+    }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::OnError;
 use super::delivery::Safeguard;
-use super::diagnostic::Place;
+use super::diagnostic::{Place, nearest};
 use super::iggy::IggySinkSpec;
 use super::kafka::KafkaSinkSpec;
 use super::lake::LakeSpec;
@@ -177,11 +177,11 @@ impl SinkSpec {
                 SinkKind::ObjectStore(Box::new(LakeSpec::read(options, beside)?))
             }
             _ => {
-                // An unknown name is more likely a misspelt native sink, which resolving it will say.
-                if super::diagnostic::nearest(&connector, &Self::NATIVE).is_none() {
-                    forbid(&["encode", "verify"])?;
-                }
-                SinkKind::Guest(StageSpec::from_parts(parts)?)
+                let misplaced_key = match forbid(&["encode", "verify"]) {
+                    Err(error) if nearest(&connector, &Self::NATIVE).is_none() => return Err(error),
+                    outcome => outcome.err().map(Box::new),
+                };
+                SinkKind::Guest(StageSpec { misplaced_key, ..StageSpec::from_parts(parts)? })
             }
         })
     }

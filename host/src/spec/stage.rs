@@ -1,7 +1,7 @@
 //! A stage: one key that names its connector, with the host's own keys beside it.
 
 use super::access::Allow;
-use super::diagnostic::nearest;
+use super::diagnostic::{Diagnostic, nearest};
 use super::limits::Limits;
 use super::node::{Key, Node, Read, Table, Value};
 
@@ -14,6 +14,9 @@ pub struct StageSpec {
     pub allow: Allow,
     /// Whether a sink is told that its writes are repeated after a crash too.
     pub exactly_once: bool,
+    /// A key beside it that does not apply. That is reported once the connector is found, since the real mistake may
+    /// be a misspelt name of a native sink.
+    pub misplaced_key: Option<Box<Diagnostic>>,
 }
 
 impl StageSpec {
@@ -32,6 +35,7 @@ impl StageSpec {
             limits: parts.beside.optional("limits", Limits::read)?.unwrap_or_default(),
             allow: parts.beside.optional("allow", Allow::read)?.unwrap_or_default(),
             exactly_once: false,
+            misplaced_key: None,
             connector: parts.connector,
             options: parts.options,
         })
@@ -58,7 +62,14 @@ impl StageSpec {
     /// A stage that the file implies, such as the JSON encoder of `stdout`.
     pub(super) fn implied(connector: Key, options: Vec<(Key, Node)>) -> Self {
         let options = Node { place: connector.place.clone(), value: Value::Map(options) };
-        Self { connector, options, limits: Limits::default(), allow: Allow::default(), exactly_once: false }
+        Self {
+            connector,
+            options,
+            limits: Limits::default(),
+            allow: Allow::default(),
+            exactly_once: false,
+            misplaced_key: None,
+        }
     }
 }
 

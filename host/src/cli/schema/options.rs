@@ -8,6 +8,7 @@ use std::collections::HashSet;
 use serde_json::{Map, Value, json};
 
 use super::reference;
+use crate::spec::option_schema::{allows, branches, choices, types};
 
 /// What lies deeper is not described.
 const MAX_DEPTH: usize = 16;
@@ -48,14 +49,14 @@ fn option(schema: &Value, depth: usize) -> Value {
 }
 
 fn form(schema: &Value, depth: usize) -> Value {
-    if let Some(words) = words(schema) {
+    if let Some(words) = choices(schema) {
         return choice(&words, takes_null(schema));
     }
     if let Some(branches) = branches(schema) {
         let forms: Vec<Value> = branches.iter().map(|branch| option(branch, depth + 1)).collect();
         return json!({ "anyOf": forms });
     }
-    let listed = strings(&schema["type"]);
+    let listed = types(schema);
     let types: Vec<&str> = TYPES.into_iter().filter(|name| listed.contains(name)).collect();
     let shared = match (schema["x-cofferdam"].as_str(), &types[..]) {
         (Some("endpoint"), _) => "some_texts",
@@ -147,33 +148,11 @@ fn joined(mut first: Value, second: Value) -> Value {
     first
 }
 
-fn branches(schema: &Value) -> Option<&Vec<Value>> {
-    schema["anyOf"].as_array().or(schema["oneOf"].as_array())
-}
-
-/// Those that it allows, if it allows nothing else but null. The JSON parser has bounded the depth.
-fn words(schema: &Value) -> Option<Vec<&str>> {
-    if let Some(branches) = branches(schema) {
-        let each = branches.iter().filter(|branch| branch["type"] != "null").map(words);
-        return Some(each.collect::<Option<Vec<_>>>()?.concat());
-    }
-    let listed =
-        schema["enum"].as_array().map(Vec::as_slice).or(schema.get("const").map(std::slice::from_ref))?;
-    listed.iter().filter(|word| !word.is_null()).map(Value::as_str).collect()
-}
-
 fn takes_null(schema: &Value) -> bool {
     if let Some(branches) = branches(schema) {
         return branches.iter().any(takes_null);
     }
-    let types = strings(&schema["type"]);
-    types.is_empty() || types.contains(&"null")
-}
-
-/// A single value counts as a list of one.
-fn strings(value: &Value) -> Vec<&str> {
-    let items = value.as_array().map_or(std::slice::from_ref(value), Vec::as_slice);
-    items.iter().filter_map(Value::as_str).collect()
+    allows(schema, "null")
 }
 
 #[cfg(test)]
