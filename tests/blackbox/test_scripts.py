@@ -132,6 +132,12 @@ def test_a_loop_is_stopped_and_printing_goes_to_the_log(cofferdam, script, tmp_p
     assert cofferdam.run(doing(script, tmp_path, "print")).says("`script`: hello from").rows == [{"id": 1}]
 
 
+@pytest.mark.parametrize(("detail", "status"), [("", 0), ("and crash", 1)])
+def test_a_last_line_without_its_end_is_logged(cofferdam, built, tmp_path, detail, status):
+    run = cofferdam.run(doing(built("python"), tmp_path, "mutter", detail=detail), status=status)
+    run.says("`script`: words without a line end")
+
+
 def test_a_sink_uses_a_pooled_socket_and_rejects_by_index(cofferdam, script, tmp_path):
     connections = []
 

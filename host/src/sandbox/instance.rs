@@ -107,7 +107,11 @@ fn thread_time() -> Duration {
     clock_gettime(ClockId::ThreadCPUTime).try_into().unwrap_or_default()
 }
 
+/// Follows every call, however it ended.
 pub fn explain<T>(store: &mut Store<State>, reply: Option<wasmtime::Result<T>>) -> Result<T, Fault> {
+    if let Some(wasi) = &store.data().wasi {
+        wasi.end_lines();
+    }
     let grants = &store.data().grants;
     let error = match reply.ok_or(Fault::Deadline(grants.limits.deadline))? {
         Ok(value) => return Ok(value),

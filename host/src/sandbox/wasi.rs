@@ -38,23 +38,37 @@ pub fn link(linker: &mut Linker<State>) -> wasmtime::Result<()> {
 pub struct Wasi {
     context: WasiCtx,
     handles: ResourceTable,
+    outputs: [Output; 2],
+}
+
+impl Wasi {
+    /// Logs what a call left without a line end: there may be no further call, and last words often have none.
+    pub fn end_lines(&self) {
+        for output in &self.outputs {
+            let mut line = output.line.lock();
+            if !line.is_empty() {
+                output.log(&mut line);
+            }
+        }
+    }
 }
 
 impl WasiView for State {
     fn ctx(&mut self) -> WasiCtxView<'_> {
         let wasi = self.wasi.get_or_insert_with(|| {
             let output = |level| Output { grants: self.grants.clone(), level, line: Arc::default() };
+            let (stdout, stderr) = (output(Level::INFO), output(Level::WARN));
             let context = WasiCtx::builder()
                 .allow_tcp(false)
                 .allow_udp(false)
                 .allow_ip_name_lookup(false)
                 .max_random_size(MAX_RANDOM_BYTES)
-                .stdout(output(Level::INFO))
-                .stderr(output(Level::WARN))
+                .stdout(stdout.clone())
+                .stderr(stderr.clone())
                 .build();
             let mut handles = ResourceTable::new();
             handles.set_max_capacity(MAX_HANDLES);
-            Wasi { context, handles }
+            Wasi { context, handles, outputs: [stdout, stderr] }
         });
         WasiCtxView { ctx: &mut wasi.context, table: &mut wasi.handles }
     }
@@ -94,6 +108,13 @@ struct Output {
     line: Arc<Mutex<Vec<u8>>>,
 }
 
+impl Output {
+    fn log(&self, line: &mut Vec<u8>) {
+        self.grants.write_log(self.level, String::from_utf8_lossy(line).trim_end());
+        line.clear();
+    }
+}
+
 impl IsTerminal for Output {
     fn is_terminal(&self) -> bool {
         false
@@ -123,8 +144,7 @@ impl OutputStream for Output {
             let room = MAX_LINE_BYTES - line.len();
             line.extend_from_slice(&piece[..piece.len().min(room)]);
             if piece.ends_with(b"\n") {
-                self.grants.write_log(self.level, String::from_utf8_lossy(&line).trim_end());
-                line.clear();
+                self.log(&mut line);
             }
         }
         Ok(())

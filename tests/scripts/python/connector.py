@@ -43,6 +43,10 @@ class Script(Transform):
                 time.sleep(3600)
             case "print":
                 print("hello from the script")
+            case "mutter":
+                os.write(2, b"words without a line end")
+                if self.options["detail"] == "and crash":
+                    os.abort()
             case "look":
                 print("found", look_around(*json.loads(self.options["detail"])))
             case "set":
