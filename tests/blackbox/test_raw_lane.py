@@ -62,7 +62,8 @@ def test_messages_are_stored_and_replayed_unchanged(cofferdam, any_lake, kafka):
     ]
     source.send(sent)
     cofferdam.run({**from_topic(source), "sinks": lane(any_lake)}, "--until-end")
-    replay(cofferdam, {**from_topic(source), "sinks": {**lane(any_lake), **to_topic(target)}})
+    run = replay(cofferdam, {**from_topic(source), "sinks": {**lane(any_lake), **to_topic(target)}})
+    assert run.says("in 3 B").summary["bytes_read"] == 3
 
     wanted = [(each["key"], each["value"], each.get("headers", []), each["timestamp"]) for each in sent]
     rows = sorted(any_lake.rows(), key=lambda row: row["offset"])
@@ -370,10 +371,9 @@ def test_the_dead_letters_of_a_file_are_replayed_with_a_mended_layout(cofferdam,
     letters = lakes("parquet-local")
     (cofferdam.folder / "in.txt").write_text("00000000001\n99999999998\n00000000003\n99999999999\n")
     assert ids(cofferdam.run(pipeline("int")).rows) == [1, 3]
-    assert replay(cofferdam, pipeline("long"), "--dead-letters").rows == [
-        {"id": 99999999998, "_line": 2},
-        {"id": 99999999999, "_line": 4},
-    ]
+    run = replay(cofferdam, pipeline("long"), "--dead-letters")
+    assert run.rows == [{"id": 99999999998, "_line": 2}, {"id": 99999999999, "_line": 4}]
+    assert run.summary["bytes_read"] == sum(len(letter["value"]) for letter in letters.rows())
 
 
 class Service:

@@ -92,10 +92,9 @@ impl Replay {
         };
         let (archive, resumes) =
             (stages.workshop.archive(lane, log.clone()).await?, whole.source.resumes_after_gap());
-        Ok(Arc::new(
-            LaneReplay::open(archive, self.window.clone(), self.again, stages.sink_logs.clone(), resumes)
-                .await?,
-        ))
+        let (window, sink_logs, tally) =
+            (self.window.clone(), stages.sink_logs.clone(), stages.tally.clone());
+        Ok(Arc::new(LaneReplay::open(archive, window, self.again, sink_logs, resumes, tally).await?))
     }
 
     async fn letters(&self, whole: &PipelineSpec, stages: &Stages) -> Result<Arc<dyn Source>> {
@@ -122,7 +121,12 @@ impl Replay {
         }
         tracing::info!("replayed letters are not marked, so another replay would send them again");
         let sinks = stages.sinks.iter().map(|sink| sink.spec.name.clone()).collect();
-        Ok(Arc::new(LetterReplay { files: boxes, window: self.window.clone(), sinks }))
+        Ok(Arc::new(LetterReplay {
+            files: boxes,
+            window: self.window.clone(),
+            sinks,
+            tally: stages.tally.clone(),
+        }))
     }
 }
 

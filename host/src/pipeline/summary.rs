@@ -117,11 +117,12 @@ impl fmt::Display for Summary {
         let size = |bytes: f64| ByteSize(bytes as u64).display().si().to_string();
         let (bytes, seconds) = (self.bytes_read as f64, self.seconds.max(1e-6));
         let rate = HumanCount((self.read as f64 / seconds) as u64);
-        line(
-            "read",
-            self.read,
-            format!("in {} ({rate} records/s, {}/s)", size(bytes), size(bytes / seconds)),
-        )?;
+        // A table's rows come decoded, and so without a size.
+        let note = match self.bytes_read {
+            0 => format!("({rate} records/s)"),
+            _ => format!("in {} ({rate} records/s, {}/s)", size(bytes), size(bytes / seconds)),
+        };
+        line("read", self.read, note)?;
         for (name, sink) in &self.sinks {
             line("written", sink.written, format!("to {name} ({})", sink.destination))?;
             if sink.caught_up > 0 {

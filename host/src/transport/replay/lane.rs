@@ -7,8 +7,8 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use twox_hash::XxHash3_128;
 
-use super::Window;
-use crate::flow::{Content, Feed, Lease, Locator, Partition, Position, Source, Span, Unit};
+use super::{Window, counted};
+use crate::flow::{Feed, Lease, Locator, Partition, Position, Source, Span, Tally, Unit};
 use crate::lake::SinkLogs;
 use crate::lake::raw::{Archive, Extent, Found, Run, Segment};
 use crate::{Error, Result};
@@ -21,6 +21,7 @@ pub struct LaneReplay {
     /// What a sink that stores positions keeps this replay's under. With none, each run delivers everything.
     name: Option<String>,
     resume_after_gap: bool,
+    tally: Arc<Tally>,
 }
 
 /// How far one partition has been sent.
@@ -38,6 +39,7 @@ impl LaneReplay {
         again: bool,
         sink_logs: Arc<SinkLogs>,
         resume_after_gap: bool,
+        tally: Arc<Tally>,
     ) -> Result<Self> {
         archive.log.open().await?;
         let segments = archive.history(|_| false).await?;
@@ -58,7 +60,7 @@ impl LaneReplay {
             window.times.as_ref().map(|times| [times.start, times.end])
         );
         let name = (!again).then(|| format!("{:08x}", XxHash3_128::oneshot(range.as_bytes()) as u32));
-        Ok(Self { archive, segments, window, sink_logs, name, resume_after_gap })
+        Ok(Self { archive, segments, window, sink_logs, name, resume_after_gap, tally })
     }
 
     async fn begin(&self, extent: &Extent) -> Result<Progress> {
@@ -147,7 +149,7 @@ impl LaneReplay {
                 locator,
             );
             let Some(room) = feed.room().await else { return Ok(false) };
-            room.send(Unit { span, content: Content::Messages(Box::new(messages.take(&wanted))) }.into());
+            room.send(Unit { span, content: counted(messages.take(&wanted), &self.tally) }.into());
         }
         Ok(true)
     }

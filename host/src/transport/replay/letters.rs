@@ -7,8 +7,8 @@ use async_trait::async_trait;
 use cofferdam_data::{Column, DataType, Field, Messages, Rows, Schema};
 use twox_hash::XxHash3_128;
 
-use super::Window;
-use crate::flow::{Content, Feed, Lease, Locator, Partition, Position, Source, Span, Unit, letter_schema};
+use super::{Window, counted};
+use crate::flow::{Feed, Lease, Locator, Partition, Position, Source, Span, Tally, Unit, letter_schema};
 use crate::lake::StoredFile;
 use crate::sandbox::Decoder;
 use crate::{Error, Result};
@@ -19,6 +19,7 @@ pub struct LetterReplay {
     pub window: Window,
     /// The names of the sinks that this run writes to.
     pub sinks: Vec<String>,
+    pub tally: Arc<Tally>,
 }
 
 /// A record that is due, and for each sink whether it is due there.
@@ -108,7 +109,7 @@ impl LetterReplay {
     }
 }
 
-fn unit(rows: &Rows, letters: &[Letter]) -> Unit {
+fn unit(rows: &Rows, letters: &[Letter], tally: &Tally) -> Unit {
     let (first, last) = (&letters[0], &letters[letters.len() - 1]);
     let taken = rows.take(&Vec::from_iter(letters.iter().map(|letter| letter.row)));
     let part = |name| taken.column(name).map(|(_, column)| column.clone());
@@ -132,10 +133,7 @@ fn unit(rows: &Rows, letters: &[Letter]) -> Unit {
         _ => Locator::Offsets(letters.iter().map(|letter| letter.offset).collect()),
     };
     let end = Position { offset: last.offset + 1, ..Position::default() };
-    Unit {
-        span: Span::new(lease, first.offset, end, locator),
-        content: Content::Messages(Box::new(messages)),
-    }
+    Unit { span: Span::new(lease, first.offset, end, locator), content: counted(messages, tally) }
 }
 
 #[async_trait]
@@ -155,7 +153,7 @@ impl Source for LetterReplay {
                 for letters in self.select(&rows, &mut seen)?.chunk_by(go_together) {
                     let feed = feed.for_topic(letters[0].partition.topic().unwrap_or_default());
                     let Some(room) = feed.room().await else { return Ok(false) };
-                    room.send(unit(&rows, letters).into());
+                    room.send(unit(&rows, letters, &self.tally).into());
                 }
             }
         }

@@ -8,7 +8,9 @@ use std::ops::Range;
 pub use lane::LaneReplay;
 pub use letters::LetterReplay;
 
-use crate::flow::Partition;
+use cofferdam_data::Messages;
+
+use crate::flow::{Content, Partition, Tally};
 
 /// Which messages are replayed.
 #[derive(Debug, Clone)]
@@ -30,4 +32,11 @@ impl Window {
     fn has_time(&self, time: Option<i64>) -> bool {
         self.times.as_ref().is_none_or(|times| time.is_some_and(|time| times.contains(&time)))
     }
+}
+
+/// Counts the values and keys as read, as a Kafka source does.
+fn counted(messages: Messages, tally: &Tally) -> Content {
+    let keys = messages.keys.as_ref().map_or(0, |keys| keys.values.len());
+    tally.bytes_read.add(messages.values.values.len() + keys);
+    Content::Messages(Box::new(messages))
 }
