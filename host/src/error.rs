@@ -49,7 +49,7 @@ pub enum Error {
     /// More records were rejected than `max_error_rate` allows, or a dead letter was.
     #[error("{0}")]
     TooManyRejected(String),
-    /// A sink failed as it finished a write, so it may hold some of the records.
+    /// Some of the work may have been done: a sink failed as it finished a write, or a daemon as it made a change.
     #[error(transparent)]
     Unfinished(Box<Error>),
     /// Says which records were being processed.

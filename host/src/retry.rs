@@ -114,13 +114,17 @@ impl Contact {
         Self { retry, has_answered: AtomicBool::new(false) }
     }
 
+    pub fn has_answered(&self) -> bool {
+        self.has_answered.load(Ordering::Relaxed)
+    }
+
     /// A refusal by a service that has served this run before may pass, as when credentials rotate.
     pub fn refusal(&self, why: String) -> Error {
-        if self.has_answered.load(Ordering::Relaxed) { Error::Outage(why) } else { Error::Refused(why) }
+        if self.has_answered() { Error::Outage(why) } else { Error::Refused(why) }
     }
 
     pub async fn run<T, F: Future<Output = Result<T>>>(&self, work: impl FnMut() -> F) -> Result<T> {
-        let retry = if self.has_answered.load(Ordering::Relaxed) { &self.retry } else { &Retry::AT_START };
+        let retry = if self.has_answered() { &self.retry } else { &Retry::AT_START };
         retry.run(work).await.inspect(|_| self.has_answered.store(true, Ordering::Relaxed))
     }
 }

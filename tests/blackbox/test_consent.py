@@ -150,7 +150,7 @@ def reading(service, auth):
 def test_a_record_that_holds_the_credential_is_neither_changed_nor_shown(cofferdam, service):
     service.answer = lambda _: Reply(200, json.dumps([{"owner": SECRET}]).encode())
     pipeline = reading(service, {"header": {"name": "key", "value": "id=${file:key}, region=eu"}})
-    assert cofferdam.run(pipeline, "--until-end", status=1).says("withheld").hides(SECRET).stdout == ""
+    assert cofferdam.run(pipeline, "--until-end", status=2).says("withheld").hides(SECRET).stdout == ""
 
 
 def test_a_key_in_the_next_pages_link_is_not_stored(cofferdam, service, tmp_path):
@@ -176,3 +176,13 @@ def test_a_stranger_gets_a_folder_only_by_consent(cofferdam, tmp_path):
     shown = cofferdam.spawn("connector", "inspect", copy["connectors"]["mine"]["path"]).exits(0).stdout
     assert 'reveal: ["import_paths"]' in shown
     assert "`schema`" in shown.split("the files that you name in")[1]
+
+
+@pytest.mark.parametrize(("key", "value"), [("encode", "json"), ("verify", "all")])
+def test_a_name_like_a_native_sinks_does_not_take_its_keys(cofferdam, tmp_path, key, value):
+    pipeline = {
+        **from_lines(tmp_path, []),
+        "connectors": {"kafka2": STRANGERS["connectors"]["unruly"]},
+        "sinks": {"out": {"kafka2": {}, key: value}},
+    }
+    cofferdam.start(pipeline, command="check").exits(2).says(f"`{key}` does not apply to the sink `kafka2`")

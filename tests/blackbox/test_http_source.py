@@ -143,6 +143,15 @@ def test_a_bad_record_becomes_a_dead_letter_that_can_be_replayed(cofferdam, serv
     assert ids(cofferdam.start(mended, "--dead-letters", command="replay").exits(0)) == ["two"]
 
 
+@pytest.mark.parametrize(("pages", "status", "word"), [(0, 2, "refused"), (1, 1, "failed")])
+def test_a_source_that_is_turned_away_at_once_is_refused(cofferdam, service, pages, status, word):
+    page = Reply(200, b"[1]", {"link": '<two>; rel="next"'})
+    service.answer = lambda _: page if len(service.seen) <= pages else Reply(400)
+    pipeline = {"source": {"http": {"url": service.url}}, "sinks": STDOUT}
+    run = cofferdam.run(pipeline, "--until-end", status=status).says("400")
+    assert (run.summary["status"], run.rows) == (word, [1] * pages)
+
+
 def test_a_next_page_on_another_host_stops_the_run(cofferdam, service):
     with serving(Service()) as other:
         listing = Listing(service, 6)

@@ -127,7 +127,7 @@ def test_large_rows_make_short_pages_and_one_past_the_limit_stops_the_run(coffer
     assert [row["id"] for row in poll(cursor="id", start=3)] == list(range(4, 26))
     database.sql("INSERT INTO s (note) VALUES (repeat('x', 20000000))")
     pipeline = {**source(database, cursor="id", start=3), "sinks": STDOUT}
-    cofferdam.run(pipeline, "--until-end", status=1).says("limits.max_response")
+    cofferdam.run(pipeline, "--until-end", status=2).says("limits.max_response")
 
 
 @CURSORS
@@ -191,7 +191,7 @@ def test_another_cursor_needs_from_start(cofferdam, database, poll):
     database.sql(f"{TABLE}; {insert(1)}")
     poll(cursor="id")
     pipeline = {**source(database, cursor="at"), "sinks": STDOUT}
-    cofferdam.run(pipeline, "--until-end", status=1).says("--from-start")
+    cofferdam.run(pipeline, "--until-end", status=2).says("--from-start")
     assert ids(cofferdam.run(pipeline, "--until-end", "--from-start", "--append").rows) == [1]
 
 
@@ -268,5 +268,6 @@ def test_a_source_that_cannot_be_read_costs_no_earlier_output(cofferdam, databas
     lake = {"sinks": {"out": {"object_store": {"url": "lake", "format": "parquet"}}}, "decode": "json"}
     cofferdam.run({**source(database), **lake}, "--until-end")
     locked_out = source(database, url=database.url.replace(PASSWORD, "wrong"))
+    cofferdam.run({**locked_out, **lake}, "--until-end", status=2)
     cofferdam.run({**locked_out, **lake}, "--until-end", "--from-start", "--overwrite", status=2)
     assert len(cofferdam.spawn("cat", "lake").exits(0).rows) == 3

@@ -2,9 +2,12 @@
 
 import json
 
+import pytest
+
 from blackbox.daemon import DISCARD, numbered, send_numbers, until_logged, until_written
 from blackbox.stages import from_topic
 from blackbox.strangers import UNRULY
+from harness.http_front import Reply
 from harness.system import LOOPBACK, free_ports
 
 LOAD = """\
@@ -180,3 +183,24 @@ def test_a_missing_token_or_daemon_is_explained(cofferdam, service):
     cofferdam.spawn("status", "--server", f"{LOOPBACK}:{free_ports(1)[0]}").exits(2).says(
         "cannot reach"
     ).hides("a-token")
+
+
+@pytest.mark.parametrize(("answer", "status"), [(None, 1), (500, 1), (409, 2)])
+def test_a_change_that_may_have_been_made_is_no_refusal(cofferdam, service, answer, status):
+    service.answer = lambda _: answer and Reply(answer, b'{"error": "not now"}')
+    cofferdam.variables |= {"COFFERDAM_TOKEN": "a-token", "COFFERDAM_SERVER": service.url}
+    cofferdam.spawn("status", "acme/load").exits(2)
+    cofferdam.spawn("pipeline", "pause", "acme/load").exits(status)
+    nobody = f"{LOOPBACK}:{free_ports(1)[0]}"
+    cofferdam.spawn("pipeline", "pause", "acme/load", "--server", nobody).exits(2).says("cannot reach")
+
+
+def test_a_replay_that_fails_on_its_way_is_no_refusal(daemon, tmp_path):
+    acme, folder = daemon.tenant("acme"), project(tmp_path / "project")
+    daemon.command(acme.token, "apply", folder / "load.yaml").exits(0)
+    acme.until("load", "done")
+    daemon.command(acme.token, "pipeline", "replay", "load", "--raw-lane").exits(2).says("primary_raw")
+    with (folder / "load.yaml").open("a") as file:
+        file.write("max_error_rate: 0.01\n")
+    daemon.command(acme.token, "apply", folder / "load.yaml").exits(0)
+    daemon.command(acme.token, "pipeline", "replay", "load").exits(1).says("max_error_rate")

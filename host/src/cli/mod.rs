@@ -245,7 +245,13 @@ async fn execute(command: Command, mut options: RunOptions, trusted_keys: Vec<Pa
             let _signals = run::listen_for_signals(control.clone())?;
             crate::serve::serve(engine()?, *args, &control).await.map(|()| 0)
         }
-        Command::Remote(command) => remote::execute(*command).await.map(|()| 0),
+        Command::Remote(command) => match remote::execute(*command).await {
+            Err(Error::Unfinished(error)) => {
+                tracing::error!("{error}");
+                Ok(FAILED)
+            }
+            outcome => outcome.map(|()| 0),
+        },
     }
 }
 

@@ -172,6 +172,11 @@ pub trait Source: Send + Sync {
     /// Reads until the source ends, which gives true, or the feed stops.
     async fn read(self: Arc<Self>, feed: Feed) -> Result<bool>;
 
+    /// Whether `read` failed because its service would not give it anything, which `open` could not yet tell.
+    fn was_refused(&self) -> bool {
+        false
+    }
+
     /// Follows each `read`, once the sinks have finished: commits what they acknowledged.
     async fn close(self: Arc<Self>) -> Result<()>;
 }

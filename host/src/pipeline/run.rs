@@ -35,6 +35,7 @@ impl Pipeline {
             Ok(true) => self.check_error_rates().map(|()| Status::Done),
             Ok(false) => Ok(Status::Stopped),
             Err(Error::OutputClosed) if self.stages.sinks.len() == 1 => Ok(Status::Stopped),
+            Err(error) if self.opened.source.was_refused() => return Summary::refused(self.name, error),
             Err(error) => Err(error),
         };
         Summary::new(self.name, outcome, &self.stages.tally, began.elapsed())

@@ -35,6 +35,11 @@ impl Refusal {
         Self::new(StatusCode::TOO_MANY_REQUESTS, error)
     }
 
+    /// For work that passed its checks and then failed, so that some of it may have been done.
+    pub fn unfinished(problem: Problem) -> Self {
+        Self { status: StatusCode::FAILED_DEPENDENCY, problem }
+    }
+
     pub fn missing(kind: &str, name: &str) -> Self {
         Self::new(StatusCode::NOT_FOUND, format!("there is no {kind} `{}`", one_line(name, 200)))
     }

@@ -4,16 +4,17 @@
 //! and a page need not come again with the same bounds, so each cursor is followed by itself until two meet.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::Duration;
 
 use async_trait::async_trait;
 use parking_lot::Mutex;
 
-use crate::Result;
 use crate::flow::{Content, Feed, Lease, Locator, Partition, Position, Reading, Source, Span, Tally, Unit};
 use crate::lake::{CommitLog, Positions};
 use crate::retry::Contact;
 use crate::sandbox::{GuestSource, Page};
+use crate::{Error, Fault, Result};
 
 const COMMIT_INTERVAL: Duration = Duration::from_millis(250);
 /// What a lease says of a sink that another track serves.
@@ -25,6 +26,7 @@ pub struct PolledSource {
     /// `None` stops at the end.
     rest: Option<Duration>,
     contact: Contact,
+    was_refused: AtomicBool,
     tally: Arc<Tally>,
     /// For each sink.
     starts: Vec<Position>,
@@ -65,6 +67,7 @@ impl PolledSource {
             tally,
             rest: (!reading.until_end).then_some(poll_interval),
             contact: Contact::new(reading.retry),
+            was_refused: AtomicBool::new(false),
             starts: stored.into_iter().map(|stored| stored.or(own.clone()).unwrap_or_default()).collect(),
             own_log: own_log.zip(sink_logs.iter().position(Option::is_none)),
             own_leases: Mutex::default(),
@@ -92,6 +95,17 @@ impl PolledSource {
         other.has_more |= track.has_more;
     }
 
+    /// The first poll is also the first to try the address, the login and the options against the service.
+    async fn poll(&self, cursor: Option<&str>) -> Result<Page> {
+        let polled = self.contact.run(|| self.guest.poll(cursor)).await;
+        let is_refusal = matches!(
+            polled,
+            Err(Error::Spec(_) | Error::GaveUp(_) | Error::Guest { fault: Fault::Reported(_), .. })
+        );
+        self.was_refused.store(is_refusal && !self.contact.has_answered(), Ordering::Relaxed);
+        polled
+    }
+
     /// False if the feed stopped first.
     async fn follow(&self, feed: &Feed) -> Result<bool> {
         let mut tracks = Vec::new();
@@ -108,8 +122,7 @@ impl PolledSource {
                 continue;
             };
             let Track { position: start, lease, .. } = tracks.swap_remove(furthest_behind);
-            let Page { messages, cursor, more } =
-                self.contact.run(|| self.guest.poll(start.cursor.as_deref())).await?;
+            let Page { messages, cursor, more } = self.poll(start.cursor.as_deref()).await?;
             self.tally.bytes_read.add(messages.values.values.len());
             let offset = start.offset + messages.len() as u64;
             let end = Position { offset, cursor: Some(cursor), ..Position::default() };
@@ -165,6 +178,10 @@ impl Source for PolledSource {
         };
         let (followed, committed): (_, Result<()>) = tokio::join!(follow, commit);
         committed.and(followed)
+    }
+
+    fn was_refused(&self) -> bool {
+        self.was_refused.load(Ordering::Relaxed)
     }
 
     async fn close(self: Arc<Self>) -> Result<()> {

@@ -156,12 +156,18 @@ impl Client {
         if path.split('/').any(|part| ["", ".", ".."].contains(&part.split('?').next().unwrap_or(part))) {
             return Err(Error::Refused("a name cannot be empty, `.` or `..`".into()));
         }
-        let away = |error| {
-            Error::Outage(format!(
-                "cannot reach the daemon at {}: {}; is `cofferdam serve` running there?",
-                self.root,
-                cause(error)
-            ))
+        let is_change = method != Method::GET;
+        let away = |error: reqwest::Error| {
+            let (root, was_sent, why) = (&self.root, !error.is_connect(), cause(error));
+            if is_change && was_sent {
+                let why =
+                    format!("no reply came from the daemon at {root}: {why}; it may have made the change");
+                Error::Unfinished(Box::new(Error::Outage(why)))
+            } else {
+                Error::Outage(format!(
+                    "cannot reach the daemon at {root}: {why}; is `cofferdam serve` running there?"
+                ))
+            }
         };
         let mut attempt = 0;
         let (status, reply) = loop {
@@ -184,7 +190,9 @@ impl Client {
         }
         let why =
             serde_json::from_slice::<Problem>(&reply).map_or_else(|_| foreign(), |problem| problem.error);
-        Err(if status.is_server_error() { Error::Outage(why) } else { Error::Refused(why) })
+        let error = if status.is_server_error() { Error::Outage(why) } else { Error::Refused(why) };
+        let has_begun = status.is_server_error() || status == StatusCode::FAILED_DEPENDENCY;
+        Err(if is_change && has_begun { Error::Unfinished(Box::new(error)) } else { error })
     }
 
     /// Prints a reply as JSON, or else as `as_text` gives it.

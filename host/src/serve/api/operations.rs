@@ -1,6 +1,7 @@
 //! Pausing a pipeline, moving its positions, and its dead letters.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::time::{Duration, Instant};
 
 use tracing::Level;
@@ -160,6 +161,8 @@ pub async fn replay(call: Arc<Call>, Json(wanted): Json<Replay>) -> Reply<Json<R
     let (launch, _running) = (launch(&call, true).await??, resident.tasks.token());
     // Pausing the pipeline is the way to end a replay that waits for a service.
     let control = Control { stop: runner.interruption(), ..Control::default() };
+    let has_begun = Arc::new(AtomicBool::new(false));
+    let beginning = has_begun.clone();
     let work = launch.run(threads, move |spec| async move {
         let stopped =
             || crate::Error::Refused("the replay was stopped, as its pipeline was paused or changed".into());
@@ -168,13 +171,17 @@ pub async fn replay(call: Arc<Call>, Json(wanted): Json<Replay>) -> Reply<Json<R
             .run_until_cancelled(Pipeline::prepare(engine, spec, &options))
             .await
             .ok_or_else(stopped)??;
+        beginning.store(true, Ordering::Relaxed);
         match pipeline.run(&control).await {
             crate::Summary { error: Some(error), .. } => Err(error),
             crate::Summary { status: crate::Status::Stopped, .. } => Err(stopped()),
             summary => Ok(summary),
         }
     });
-    let summary = work.await?;
+    let summary = work.await.map_err(|problem| match has_begun.load(Ordering::Relaxed) {
+        true => Refusal::unfinished(problem),
+        false => Refusal::from(problem),
+    })?;
     let rejected = summary.rejected + summary.sinks.values().map(|sink| sink.rejected).sum::<u64>();
     runner.log.write(Level::INFO, format!("replayed {} records, and rejected {rejected}", summary.read));
     resident.meter.add_replay(&summary);
