@@ -6,6 +6,7 @@ mod delivery;
 mod handmade;
 mod http;
 mod invariants;
+mod library;
 mod pipeline_files;
 mod project;
 mod second_run;
