@@ -1,6 +1,6 @@
 //! A catalog in a local folder: an SQLite file in the layout of Iceberg's JDBC catalog and pyiceberg's `SqlCatalog`.
 
-use std::path::{Path, PathBuf};
+use std::path::{Component, Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -49,6 +49,26 @@ impl Embedded {
         }
     }
 
+    /// The folder as a new table's URLs will have it: absolute, and without links. It need not exist yet.
+    fn folder_for_urls(&self) -> Result<String> {
+        let absolute = std::path::absolute(&self.folder).map_err(Error::io("find", &self.folder))?;
+        let mut folder = PathBuf::new();
+        for part in absolute.components() {
+            if part == Component::ParentDir {
+                folder.pop();
+            } else {
+                folder.push(part);
+                folder = folder.canonicalize().unwrap_or(folder);
+            }
+        }
+        folder.to_str().filter(|folder| !folder.contains(['?', '#'])).map(str::to_owned).ok_or_else(|| {
+            Error::Refused(format!(
+                "readers cannot open a table under {}; choose a path of UTF-8 without `?` or `#`",
+                folder.display()
+            ))
+        })
+    }
+
     /// `query` is also given the names of the namespace and the table.
     async fn ask<T: Send + 'static>(
         &self,
@@ -81,11 +101,17 @@ impl Embedded {
             .canonicalize()
             .is_ok_and(|own| Path::new(&store.address()).join(&name).canonicalize().ok() != Some(own))
         {
-            return Err(Error::Refused(format!(
-                "{} was copied or moved, and its table still lies at {}; a table holds absolute paths, so use it there",
-                self.folder.display(),
-                store.address()
-            )));
+            let (folder, home) = (self.folder.display(), store.address());
+            return Err(Error::Refused(if Path::new(&home).exists() {
+                format!(
+                    "{folder} was copied or moved, and its table still lies at {home}; a table holds absolute paths, so use it there"
+                )
+            } else {
+                format!(
+                    "{folder} was moved, but its table holds absolute paths, such as {home}; move it back, or to start \
+                     again without its rows, delete {folder}"
+                )
+            }));
         }
         let missing = || {
             Error::Damaged(format!(
@@ -150,18 +176,16 @@ impl Embedded {
 #[async_trait]
 impl Catalog for Embedded {
     async fn load(&self, _: bool) -> Result<Option<Arc<Loaded>>> {
-        Ok(self.current().await?.map(|(_, loaded)| loaded))
+        match self.current().await? {
+            Some((_, loaded)) => Ok(Some(loaded)),
+            // A table that cannot be created is refused now, before any record is read.
+            None => self.folder_for_urls().map(|_| None),
+        }
     }
 
     async fn create(&self, mut creation: TableCreation) -> Result<()> {
+        let folder = self.folder_for_urls()?;
         std::fs::create_dir_all(&self.folder).map_err(Error::io("create", &self.folder))?;
-        let folder = self.folder.canonicalize().map_err(Error::io("find", &self.folder))?;
-        let folder = folder.to_str().filter(|folder| !folder.contains(['?', '#'])).ok_or_else(|| {
-            Error::Refused(format!(
-                "readers cannot open a table under {}; choose a path of UTF-8 without `?` or `#`",
-                folder.display()
-            ))
-        })?;
         creation.location = Some(format!("file://{folder}/{}/{}", self.namespace, self.name));
         creation.properties.insert(DELETES_OLD_METADATA.into(), "true".into());
         let metadata = TableMetadataBuilder::from_table_creation(creation)
