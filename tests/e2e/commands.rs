@@ -18,7 +18,7 @@ fn the_quickstart_writes_a_table_that_cat_prints() {
         project.cofferdam(&["run", "quickstart.yaml", "--preview", "1000"]).succeeds().stdout
     );
     assert_eq!(printed.lines().count(), 200);
-    project.cofferdam(&["cat", "data/orders.txt"]).exits(1, &["data/orders.txt", "Avro"]);
+    project.cofferdam(&["cat", "data/orders.txt"]).exits(2, &["data/orders.txt", "Avro"]);
 }
 
 #[test]

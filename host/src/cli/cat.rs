@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use super::FAILED;
-use super::input::{ADVICE, Input, InputArgs};
+use super::input::{Input, InputArgs};
 use super::run::with_advice;
-use crate::{Control, Engine, Pipeline, PipelineSpec, Result, RunOptions, Status};
+use super::{FAILED, REFUSED};
+use crate::{Control, Engine, Error, Pipeline, PipelineSpec, Result, RunOptions, Status};
 
 pub async fn cat(
     engine: Arc<Engine>,
@@ -35,11 +35,11 @@ async fn print_all(
         for Input { stages, options } in Input::find(path, args, options).await? {
             let spec = PipelineSpec::from_text("cat", stages + "sinks: { out: stdout }")?;
             let pipeline = Pipeline::prepare(engine.clone(), spec, &options).await?;
-            *has_begun = true;
             let summary = pipeline.run(&Control::default()).await;
+            *has_begun |= summary.read > 0 || matches!(summary.error, Some(Error::Rejected(_)));
             if let Some(error) = summary.error {
-                tracing::error!("{}", with_advice(&error, Some(ADVICE)));
-                return Ok(FAILED);
+                tracing::error!("{}", with_advice(&error, Some(args.advice())));
+                return Ok(if *has_begun { FAILED } else { REFUSED });
             }
             if summary.status == Status::Stopped {
                 return Ok(0);

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use clap::Args;
 
-use super::input::{ADVICE, Input, InputArgs, stage};
+use super::input::{Input, InputArgs, stage};
 use super::quote;
 use super::run::{Report, run};
 use crate::{Engine, Error, PipelineSpec, Result, RunOptions};
@@ -79,6 +79,6 @@ pub async fn convert(engine: Arc<Engine>, args: ConvertArgs, options: &RunOption
         .map(|query| format!("transform: [{{ sql: {} }}]\n", quote(query)))
         .unwrap_or_default();
     let spec = PipelineSpec::from_text("convert", format!("{stages}{transform}sinks: {{ out: {sink} }}"));
-    let advice = Some(ADVICE);
+    let advice = Some(format!("{} `--encode` sets the output's options.", args.reading.advice()));
     run(engine, spec, options, &Report { summary: true, json: None, listen: None, advice }).await
 }

@@ -76,15 +76,33 @@ pub fn command() -> Command {
 
 fn with_examples(command: Command, path: &str) -> Command {
     let is_own = |example: &&&str| format!("{example} ").starts_with(&format!("{path} "));
-    let lines: String =
-        EXAMPLES.iter().filter(is_own).map(|example| format!("\n  cofferdam {example}")).collect();
+    let lines: String = EXAMPLES.iter().filter(is_own).copied().map(example_lines).collect();
     if lines.is_empty() { command } else { command.after_help(format!("Examples:{lines}")) }
 }
 
+/// A new account lacks the folders that shells read completions from.
+fn example_lines(example: &str) -> String {
+    match example.split_once("> ").and_then(|(_, file)| file.rsplit_once('/')) {
+        Some((folder, _)) if folder.starts_with('~') => {
+            format!("\n  mkdir -p {folder}\n  cofferdam {example}")
+        }
+        _ => format!("\n  cofferdam {example}"),
+    }
+}
+
+/// The generator offers hidden subcommands too, and clap cannot remove one.
+fn without_hidden(connector: Command) -> Command {
+    Command::new("connector")
+        .about(connector.get_about().cloned().unwrap_or_default())
+        .args(connector.get_arguments().cloned())
+        .subcommands(connector.get_subcommands().filter(|inner| !inner.is_hide_set()).cloned())
+}
+
 pub fn print_completions(shell: Shell) -> Result<()> {
+    let mut command = Cli::command().mut_subcommand("connector", without_hidden);
     // The generator panics if it cannot write.
     let mut script = Vec::new();
-    clap_complete::generate(shell, &mut Cli::command(), "cofferdam", &mut script);
+    clap_complete::generate(shell, &mut command, "cofferdam", &mut script);
     print(&String::from_utf8_lossy(&script))
 }
 

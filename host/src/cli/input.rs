@@ -14,10 +14,6 @@ use crate::spec::{Backend, SinkKind, SourceSpec};
 use crate::transport::file::Lister;
 use crate::{Error, PipelineSpec, Result, RunOptions};
 
-/// Follows a failure.
-pub const ADVICE: &str = "`--format` names the input's format, and `--layout` a fixed-width one. `--decode 'FORMAT: { OPTION: VALUE }'` \
-     and `--encode` set options.";
-
 #[derive(Args)]
 pub struct InputArgs {
     /// The input's format, where neither its name nor its first bytes tell it
@@ -35,20 +31,53 @@ pub struct InputArgs {
 }
 
 impl InputArgs {
+    /// Follows a failure, and leaves out the flags that were given.
+    pub fn advice(&self) -> &'static str {
+        match self {
+            Self { decode: Some(_), .. } => {
+                "`cofferdam connector inspect FORMAT` lists the options of `--decode`."
+            }
+            Self { layout: Some(layout), .. } if is_avro_layout(layout) => {
+                "To set options, use `--decode 'fixed_width: { layout: FILE, OPTION: VALUE }'` instead."
+            }
+            Self { layout: Some(_), .. } => {
+                "To set options, use `--decode 'fixed_width: { copybook: FILE, OPTION: VALUE }'` instead."
+            }
+            Self { format: Some(_), .. } => {
+                "To set options, use `--decode 'FORMAT: { OPTION: VALUE }'` instead."
+            }
+            _ => {
+                "`--format` names the input's format, and `--layout` a fixed-width one. \
+                 `--decode 'FORMAT: { OPTION: VALUE }'` sets options."
+            }
+        }
+    }
+
     /// The decoder that the flags spell out.
     fn decoder(&self) -> Option<String> {
         let of_layout = |layout: &String| {
-            let is_json = |text: std::borrow::Cow<str>| text.trim_start().starts_with('{');
-            let content = crate::spec::read_at_most(Path::new(layout), 16 << 20).unwrap_or_default();
-            let is_avro = content.is_empty() || decode_with_bom(&content).is_some_and(is_json);
             format!(
                 "{{ fixed_width: {{ {}: {} }} }}",
-                if is_avro { "layout" } else { "copybook" },
+                if is_avro_layout(layout) { "layout" } else { "copybook" },
                 quote(layout)
             )
         };
         self.layout.as_ref().map(of_layout).or(self.decode.as_deref().map(stage))
     }
+}
+
+/// Otherwise it is a copybook. JSON under a comment or a Markdown fence counts, so that the error is about JSON.
+fn is_avro_layout(path: &str) -> bool {
+    let name = path.to_ascii_lowercase();
+    if name.ends_with(".avsc") || name.ends_with(".json") {
+        return true;
+    }
+    let is_preamble =
+        |line: &str| line.is_empty() || ["//", "/*", "#", "```"].iter().any(|mark| line.starts_with(mark));
+    let content = crate::spec::read_at_most(Path::new(path), 16 << 20).unwrap_or_default();
+    let text = decode_with_bom(&content).unwrap_or_default();
+    let first = text.lines().map(str::trim).find(|line| !is_preamble(line));
+    content.is_empty() || first.is_some_and(|line| line.starts_with(['{', '[']))
 }
 
 /// A stage from the command line, as the value of a key.

@@ -230,8 +230,10 @@ async fn execute(command: Command, mut options: RunOptions, trusted_keys: Vec<Pa
         Command::Shred(args) if args.print_pipeline => console::print(&args.pipeline(true)?).map(|()| 0),
         Command::Shred(args) => {
             let spec = args.pipeline(false).and_then(|text| PipelineSpec::from_text("shred", text));
-            let advice =
-                Some("To set options, add `--print-pipeline`, save what it prints, and use `cofferdam run`.");
+            let advice = Some(
+                "To set options, add `--print-pipeline`, save what it prints, and use `cofferdam run`."
+                    .into(),
+            );
             run::run(engine()?, spec, &options, &Report { summary: true, json: None, listen: None, advice })
                 .await
         }

@@ -20,7 +20,7 @@ pub struct Report {
     /// Where to serve metrics and probes.
     pub listen: Option<String>,
     /// Follows an error about a record.
-    pub advice: Option<&'static str>,
+    pub advice: Option<String>,
 }
 
 pub fn with_advice(error: &Error, advice: Option<&str>) -> String {
@@ -50,7 +50,7 @@ pub async fn run(
         console::log_summary(&summary);
     }
     if let Some(error) = &summary.error {
-        tracing::error!("{}", with_advice(error, report.advice));
+        tracing::error!("{}", with_advice(error, report.advice.as_deref()));
     } else if options.preview.is_some() && summary.read == 0 {
         tracing::info!("there is no row to show; to look behind a group's offsets, add `--from-start`");
     }

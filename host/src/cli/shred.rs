@@ -1,6 +1,7 @@
 //! `cofferdam shred`: translates shredder's arguments into a pipeline.
 
-use clap::Args;
+use clap::builder::{PossibleValue, PossibleValuesParser, TypedValueParser};
+use clap::{Args, ValueEnum};
 
 use super::input::Format;
 use super::{MAX_THREADS, quote};
@@ -24,11 +25,19 @@ pub struct ShredArgs {
     /// The fixed-width file, a glob, or - for standard input
     file: String,
     /// The format of the files: avro or parquet
-    #[arg(long, value_name = "FORMAT", default_value = "avro", hide_possible_values = true)]
+    #[arg(long, value_name = "FORMAT", default_value = "avro", hide_possible_values = true, value_parser = format_parser())]
     format: Format,
     /// Print the pipeline that this stands for, and run nothing
     #[arg(long)]
     pub print_pipeline: bool,
+}
+
+/// Shells offer only the formats that `shred` writes. The others parse, so that their refusal can point to `convert`.
+fn format_parser() -> impl TypedValueParser<Value = Format> {
+    let values = Format::value_variants()
+        .iter()
+        .map(|format| PossibleValue::new(format.name()).hide(matches!(format, Format::Csv | Format::Json)));
+    PossibleValuesParser::new(values).try_map(|name: String| <Format as ValueEnum>::from_str(&name, false))
 }
 
 impl ShredArgs {

@@ -79,7 +79,12 @@ impl Store {
     }
 
     fn read_file(&self, path: &Path, pinned: Option<&str>) -> Result<Vec<u8>> {
-        let component = read_at_most(path, MAX_COMPONENT_BYTES)?;
+        let component = read_at_most(path, MAX_COMPONENT_BYTES).map_err(|error| match path.try_exists() {
+            Ok(false) => Error::Refused(format!(
+                "{error}; if it is not built yet, run `cofferdam connector build` in its project, or else correct its path"
+            )),
+            _ => error,
+        })?;
         let digest = sha256(&component);
         check_pin(path.display(), &digest, pinned)?;
         let beside = path.with_added_extension("sig");

@@ -88,6 +88,19 @@ pub fn suggest<'a>(unknown: &str, valid: impl IntoIterator<Item = &'a str>) -> S
     }
 }
 
+/// Names the first character that looks like a space or like nothing, which text pasted from a web page often has.
+pub(super) fn invisible_character(text: &str) -> Option<String> {
+    text.chars().filter(|character| !character.is_ascii()).find_map(|character| {
+        let kind = match character {
+            '\u{a0}' | '\u{202f}' => "a no-break space",
+            '\u{ad}' | '\u{200b}'..='\u{200f}' | '\u{2060}' | '\u{feff}' => "an invisible character",
+            _ if character.is_whitespace() => "an unusual space",
+            _ => return None,
+        };
+        Some(format!("{kind} (U+{:04X})", u32::from(character)))
+    })
+}
+
 pub fn nearest<'a>(unknown: &str, valid: &[&'a str]) -> Option<&'a str> {
     let unknown = unknown.to_lowercase();
     let distance = |name: &&str| strsim::osa_distance(&unknown, &name.to_lowercase());

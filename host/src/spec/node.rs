@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use super::diagnostic::{Diagnostic, Place, suggest};
+use super::diagnostic::{Diagnostic, Place, invisible_character, suggest};
 use super::scalar::{Scalar, Secret};
 
 pub type Read<T> = Result<T, Diagnostic>;
@@ -43,7 +43,13 @@ impl Node {
                 )
             }
             Value::Null => format!("expected {what}, but there is no value"),
-            Value::Scalar(_) => format!("expected {what}"),
+            Value::Scalar(_) => {
+                let line = self.place.document.text.lines().nth(self.place.line.saturating_sub(1));
+                match line.and_then(invisible_character) {
+                    Some(character) => format!("expected {what}; this line has {character}"),
+                    None => format!("expected {what}"),
+                }
+            }
             Value::List(_) => format!("expected {what}, not a list"),
             // YAML takes `{topic}` for a key without a value.
             Value::Map(entries) if matches!(&entries[..], [(_, Node { value: Value::Null, .. })]) => {
@@ -186,7 +192,19 @@ impl Node {
 }
 
 impl Key {
+    /// YAML takes such a character for part of the name, and after a colon, the value too.
+    pub(super) fn refuse_invisible(&self) -> Read<()> {
+        invisible_character(&self.name).map_or(Ok(()), |character| {
+            Err(self
+                .place
+                .error(format!("this key has {character}; delete it, or type a plain space instead")))
+        })
+    }
+
     pub fn unknown<'a>(&self, valid: impl IntoIterator<Item = &'a str>) -> Diagnostic {
+        if let Err(invisible) = self.refuse_invisible() {
+            return invisible;
+        }
         // Without a space after its colon, a value is part of the key, and it may be a secret.
         match self.name.split_once(':') {
             Some((name, _)) => self.place.error(format!("put a space after `{name}:`")),

@@ -22,6 +22,9 @@ pub enum OnError {
 impl OnError {
     /// `name` is for a sink that is written in place.
     pub(super) fn read(node: &Node, name: String, placeholders: &Placeholders) -> Read<Self> {
+        if node.entries().is_ok_and(|entries| entries.is_empty()) {
+            return Err(node.error("expected `fail`, `skip` or `{ dead_letter: SINK }`"));
+        }
         if let Value::Scalar(_) = node.value {
             return match node.choice(&[("fail", Some(true)), ("skip", Some(false)), ("dead_letter", None)])? {
                 Some(fails) => Ok(if fails { Self::Fail } else { Self::Skip }),

@@ -93,12 +93,14 @@ impl<'a> Parts<'a> {
         let place = &node.place;
         if let Value::Scalar(_) = node.value {
             let connector = Key { name: node.name()?, place: place.clone() };
+            connector.refuse_invisible()?;
             let options = Node { place: place.clone(), value: Value::Null };
             return Ok(Self { connector, options, beside: Table { place, entries: &[] } });
         }
         let entries = node.entries()?;
         let others: Vec<_> =
             entries.iter().filter(|(key, _)| !host_keys.contains(&key.name.as_str())).collect();
+        others.iter().try_for_each(|(key, _)| key.refuse_invisible())?;
         match others.as_slice() {
             [] => Err(node.error("name a connector here; `cofferdam connector list` shows them")),
             [(connector, options)] => Ok(Self {
