@@ -1,4 +1,4 @@
-# docs/installing.md lists the variable and the secrets that this needs.
+# docs/contributing.md lists the variable and the secrets that this needs.
 name: Release
 
 on:
