@@ -361,6 +361,45 @@ def test_convert_does_not_pass_an_old_file_off_as_an_empty_result(cofferdam):
     cofferdam.spawn(*nothing).exits(1).says("out.avro still has its earlier content")
 
 
+def test_strings_that_differ_in_one_byte_or_only_in_length_stay_apart(cofferdam):
+    zeros = [bytes(length) for length in range(70)]
+    values = zeros + [
+        text[:at] + byte + text[at + 1 :]
+        for text in zeros
+        for at in range(len(text))
+        for byte in (b"\1", b"\xff")
+    ]
+    column = random.Random(7).choices(values, k=50_000)
+    from_parquet(cofferdam, pa.table({"bytes": column}))
+    output = copy(cofferdam)
+
+    assert output.read()["bytes"].to_pylist() == column
+    [indexed] = pq.read_table(cofferdam.folder / "output.parquet", read_dictionary=["bytes"])["bytes"].chunks
+    assert indexed.to_pylist() == column
+
+
+def test_integers_past_the_dictionary_keep_their_values_and_bounds(cofferdam):
+    rng, count = random.Random(9), 400_000
+    # The sample sees the runs, so each begins with a dictionary.
+    wide = [number for _ in range(count // 2) for number in [rng.getrandbits(64)] * 2]
+    columns = {
+        "u64": pa.array(wide, pa.uint64()),
+        "i64": pa.array([None if number % 9 == 0 else number - 2**63 for number in wide], pa.int64()),
+        "u32": pa.array([number >> 32 for number in wide], pa.uint32()),
+        "i32": pa.array([(number >> 32) - 2**31 for number in wide], pa.int32()),
+    }
+    from_parquet(cofferdam, table := pa.table(columns))
+    output = copy(cofferdam)
+
+    assert output.read().to_pydict() == table.to_pydict()
+    assert output.metadata.num_row_groups == 1
+    for index, column in enumerate(columns.values()):
+        chunk, values = output.metadata.row_group(0).column(index), column.drop_null().to_pylist()
+        assert chunk.has_dictionary_page
+        assert (chunk.statistics.min, chunk.statistics.max) == (min(values), max(values))
+        assert chunk.statistics.null_count == column.null_count
+
+
 def test_numbers_have_a_dictionary_only_where_they_repeat(cofferdam):
     rng, rows = random.Random(5), range(60_000)
     columns = {

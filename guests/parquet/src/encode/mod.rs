@@ -1,8 +1,10 @@
 //! Rows to row groups. Each group is encoded as if it began the file, and the footer moves it to its place.
 
+mod chunk;
 mod dictionary;
 mod footer;
 mod hybrid;
+mod integers;
 mod levels;
 mod schema;
 mod strings;
@@ -14,7 +16,8 @@ use cofferdam_sdk::{
     Block, DataType, Description, Encoder, Error, Footer, Group, Kind, Outcome, Payload, Planned, Reject,
     Result, Rows, Shape, Target,
 };
-use parquet::basic::Compression;
+use parquet::basic::{Compression, Type as Physical};
+use parquet::column::page::PageWriter;
 use parquet::column::writer::get_column_writer;
 use parquet::errors::{ParquetError, Result as ParquetResult};
 use parquet::file::metadata::{ColumnChunkMetaData, RowGroupMetaData};
@@ -23,8 +26,10 @@ use parquet::file::statistics::Statistics;
 use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
 
+use self::chunk::{ChunkWriter, Values};
+use self::integers::Integers;
 use self::schema::{Leaf, Plan};
-use self::strings::StringWriter;
+use self::strings::Strings;
 use crate::codec::Packing;
 use crate::{MAGIC, SUMMARY, recovered};
 
@@ -150,19 +155,19 @@ impl ParquetEncoder {
     ) -> ParquetResult<ColumnChunkMetaData> {
         let pages = Packing { pages: SerializedPageWriter::new(out), compression: self.compression };
         if matches!(leaf.data_type, DataType::Text | DataType::Json | DataType::Bytes) {
-            let mut writer = StringWriter::new(descriptor, pages);
-            for rows in batches {
-                let (levels, column) = values::take(leaf, rows);
-                writer.write(&column, &levels)?;
-            }
-            return writer
-                .close(self.properties.clone())?
-                .into_builder()
-                .set_compression(self.compression)
-                .build();
+            let writer = ChunkWriter::new(descriptor, Strings::new(self.properties.clone()), pages, true);
+            return self.own_chunk(writer, leaf, batches);
         }
-        let properties =
-            if values::seldom_repeat(leaf, batches) { &self.without_dictionary } else { &self.properties };
+        let with_dictionary = !values::seldom_repeat(leaf, batches);
+        if let physical @ (Physical::INT32 | Physical::INT64) = descriptor.physical_type() {
+            let integers = Integers::new(leaf.data_type, physical);
+            return self.own_chunk(
+                ChunkWriter::new(descriptor, integers, pages, with_dictionary),
+                leaf,
+                batches,
+            );
+        }
+        let properties = if with_dictionary { &self.properties } else { &self.without_dictionary };
         let mut writer = get_column_writer(descriptor, properties.clone(), Box::new(pages));
         let has_nan = batches.iter().any(|rows| values::has_nan(leaf, rows));
         for rows in batches {
@@ -180,6 +185,19 @@ impl ParquetEncoder {
             (true, _) => chunk.set_statistics(Statistics::double(None, None, None, nulls, false)),
         }
         .build()
+    }
+
+    fn own_chunk(
+        &self,
+        mut writer: ChunkWriter<impl Values, impl PageWriter>,
+        leaf: &Leaf,
+        batches: &mut [Rows],
+    ) -> ParquetResult<ColumnChunkMetaData> {
+        for rows in batches {
+            let (levels, column) = values::take(leaf, rows);
+            writer.write(&column, &levels)?;
+        }
+        writer.close()?.into_builder().set_compression(self.compression).build()
     }
 }
 

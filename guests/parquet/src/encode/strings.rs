@@ -1,182 +1,82 @@
-//! Writes a column chunk of text or bytes. The crate's own writer counts a reference to each value and compares it with
-//! both bounds, which took most of the time of the benchmark "weblog to Parquet".
+//! The values of a column chunk of text or bytes.
 
 use cofferdam_sdk::Column;
-use parquet::basic::Encoding;
-use parquet::column::page::{CompressedPage, Page, PageWriter};
 use parquet::column::writer::{get_column_writer, get_typed_column_writer};
 use parquet::data_type::{ByteArray, ByteArrayType};
 use parquet::errors::Result as ParquetResult;
-use parquet::file::metadata::ColumnChunkMetaData;
 use parquet::file::properties::WriterPropertiesPtr;
 use parquet::file::statistics::{Statistics, ValueStatistics};
 use parquet::file::writer::{SerializedPageWriter, TrackedWrite};
 use parquet::schema::types::ColumnDescPtr;
 
-use super::dictionary::{Dictionary, put_plain};
-use super::hybrid;
-use super::levels::Levels;
+use super::chunk::{DictionaryPage, Values, put_counted};
+use super::dictionary::{Dictionary, Entries, Key, mix};
 
-/// A page, and the dictionary, end with the batch that takes them past these.
-const PAGE_BYTES: usize = 1 << 20;
-const PAGE_ENTRIES: usize = 1 << 15;
+const WORD: usize = 8;
+const WORDS: usize = 4;
+/// A shorter value is its own key, with its length in the last byte.
+const LONG: usize = WORDS * WORD;
 
-pub struct StringWriter<W> {
-    descriptor: ColumnDescPtr,
-    pages: W,
-    /// `None` once it is written. Later values are plain.
-    dictionary: Option<Dictionary>,
-    /// The data pages that must follow the dictionary's.
-    held: Vec<Page>,
-    filling: Filling,
+/// For each length, the bits that such a value takes up.
+static MASKS: [Key<WORDS>; LONG] = {
+    let (mut masks, mut length) = ([[0; WORDS]; LONG], 1);
+    while length < LONG {
+        masks[length] = masks[length - 1];
+        masks[length][(length - 1) / WORD] |= 0xff << ((length - 1) % WORD * 8);
+        length += 1;
+    }
+    masks
+};
+
+pub struct Strings {
+    properties: WriterPropertiesPtr,
+    dictionary: Dictionary<WORDS>,
+    keys: Vec<Key<WORDS>>,
+    /// Where each entry begins in the dictionary's page, and where the last ends.
+    starts: Vec<u32>,
     bounds: Option<(Vec<u8>, Vec<u8>)>,
-    totals: Totals,
 }
 
-#[derive(Default)]
-struct Filling {
-    entries: usize,
-    repetition: Vec<u32>,
-    definition: Vec<u32>,
-    indexes: Vec<u32>,
-    plain: Vec<u8>,
-}
-
-#[derive(Default)]
-struct Totals {
-    entries: usize,
-    nulls: usize,
-    stored_bytes: usize,
-    plain_bytes: usize,
-    dictionary_offset: Option<i64>,
-    data_offset: Option<i64>,
-}
-
-impl<W: PageWriter> StringWriter<W> {
-    pub fn new(descriptor: ColumnDescPtr, pages: W) -> Self {
-        let (held, filling, totals) = Default::default();
+impl Strings {
+    pub fn new(properties: WriterPropertiesPtr) -> Self {
         Self {
-            descriptor,
-            pages,
-            dictionary: Some(Dictionary::default()),
-            held,
-            filling,
+            properties,
+            dictionary: Dictionary::default(),
+            keys: Vec::new(),
+            starts: vec![0],
             bounds: None,
-            totals,
         }
     }
+}
 
-    pub fn write(&mut self, column: &Column, levels: &Levels) -> ParquetResult<()> {
-        let (filling, entries) = (&mut self.filling, levels.definition.len().max(levels.values.len()));
-        filling.entries += entries;
-        self.totals.nulls += entries - levels.values.len();
-        filling.repetition.extend(levels.repetition.iter().map(|&level| level as u32));
-        filling.definition.extend(levels.definition.iter().map(|&level| level as u32));
-        let values = levels.values.iter().map(|&row| column.bytes(row as usize));
-        match &mut self.dictionary {
-            Some(dictionary) => filling.indexes.extend(values.map(|value| dictionary.index_of(value))),
-            None => widen(&mut self.bounds, values.inspect(|value| put_plain(value, &mut filling.plain))),
-        }
-        if self.dictionary.as_ref().is_some_and(|dictionary| dictionary.page.len() >= PAGE_BYTES) {
-            self.end_dictionary()
-        } else if self.filling.entries >= PAGE_ENTRIES || self.filling.plain.len() >= PAGE_BYTES {
-            self.end_page()
-        } else {
-            Ok(())
-        }
+impl Values for Strings {
+    fn index(&mut self, column: &Column, rows: &[u32], page: &mut DictionaryPage, indexes: &mut Vec<u32>) {
+        let Self { dictionary, keys, starts, bounds, .. } = self;
+        keys.resize(rows.len(), Key::default());
+        fill_keys(column, rows, keys);
+        dictionary.index(keys, &mut Stretch { column, rows, keys, page, starts, bounds }, indexes);
     }
 
-    fn end_page(&mut self) -> ParquetResult<()> {
-        let (Filling { entries, repetition, definition, indexes, plain }, mut bytes) =
-            (std::mem::take(&mut self.filling), Vec::new());
-        if entries == 0 {
-            return Ok(());
+    fn put_plain(&mut self, column: &Column, rows: &[u32], page: &mut Vec<u8>) {
+        for value in rows.iter().map(|&row| column.bytes(row as usize)) {
+            put_counted(value, page);
+            widen(&mut self.bounds, value);
         }
-        let (repeats, defined) = (self.descriptor.max_rep_level(), self.descriptor.max_def_level());
-        for (levels, highest) in [(repetition, repeats), (definition, defined)] {
-            if highest > 0 {
-                let mut encoded = Vec::new();
-                hybrid::encode(&levels, hybrid::width_of(highest as u32), &mut encoded);
-                put_plain(&encoded, &mut bytes);
-            }
-        }
-        let encoding = match self.dictionary.as_ref().filter(|_| !indexes.is_empty()) {
-            Some(dictionary) => {
-                let width = hybrid::width_of(dictionary.count() - 1).max(1);
-                bytes.push(width as u8);
-                hybrid::encode(&indexes, width, &mut bytes);
-                Encoding::RLE_DICTIONARY
-            }
-            None => {
-                bytes.extend_from_slice(&plain);
-                Encoding::PLAIN
-            }
-        };
-        self.totals.entries += entries;
-        let page = Page::DataPage {
-            buf: bytes.into(),
-            num_values: entries as u32,
-            encoding,
-            def_level_encoding: Encoding::RLE,
-            rep_level_encoding: Encoding::RLE,
-            statistics: None,
-        };
-        if self.dictionary.is_none() {
-            return self.put(page);
-        }
-        self.held.push(page);
-        Ok(())
-    }
-
-    fn end_dictionary(&mut self) -> ParquetResult<()> {
-        self.end_page()?;
-        if let Some(dictionary) = self.dictionary.take().filter(|dictionary| dictionary.count() > 0) {
-            widen(&mut self.bounds, dictionary.values());
-            let (num_values, buf) = (dictionary.count(), dictionary.page.into());
-            self.put(Page::DictionaryPage { buf, num_values, encoding: Encoding::PLAIN, is_sorted: false })?;
-        }
-        std::mem::take(&mut self.held).into_iter().try_for_each(|page| self.put(page))
-    }
-
-    fn put(&mut self, page: Page) -> ParquetResult<()> {
-        let (size, totals) = (page.buffer().len(), &mut self.totals);
-        let offset =
-            if page.is_data_page() { &mut totals.data_offset } else { &mut totals.dictionary_offset };
-        let written = self.pages.write_page(CompressedPage::new(page, size))?;
-        offset.get_or_insert(written.offset as i64);
-        totals.stored_bytes += written.compressed_size;
-        totals.plain_bytes += written.uncompressed_size;
-        Ok(())
-    }
-
-    pub fn close(mut self, properties: WriterPropertiesPtr) -> ParquetResult<ColumnChunkMetaData> {
-        self.end_dictionary()?;
-        let (statistics, totals) = (self.statistics(properties)?, self.totals);
-        let indexed = totals.dictionary_offset.map(|_| Encoding::RLE_DICTIONARY);
-        ColumnChunkMetaData::builder(self.descriptor)
-            .set_encodings([Encoding::PLAIN, Encoding::RLE].into_iter().chain(indexed).collect())
-            .set_num_values(totals.entries as i64)
-            .set_total_compressed_size(totals.stored_bytes as i64)
-            .set_total_uncompressed_size(totals.plain_bytes as i64)
-            .set_dictionary_page_offset(totals.dictionary_offset)
-            .set_data_page_offset(totals.data_offset.unwrap_or(0))
-            .set_statistics(statistics)
-            .build()
     }
 
     /// The crate knows how to shorten long bounds, so it writes the two as a column of their own, to nowhere.
-    fn statistics(&self, properties: WriterPropertiesPtr) -> ParquetResult<Statistics> {
-        let (nulls, mut nowhere) = (Some(self.totals.nulls as u64), TrackedWrite::new(std::io::sink()));
+    fn statistics(self, descriptor: &ColumnDescPtr, nulls: u64) -> ParquetResult<Statistics> {
+        let (nulls, mut nowhere) = (Some(nulls), TrackedWrite::new(std::io::sink()));
         let unbounded = Statistics::byte_array(None, None, None, nulls, false);
-        let Some((least, greatest)) = &self.bounds else { return Ok(unbounded) };
+        let Some((least, greatest)) = self.bounds else { return Ok(unbounded) };
         let pages = Box::new(SerializedPageWriter::new(&mut nowhere));
         let mut writer = get_typed_column_writer::<ByteArrayType>(get_column_writer(
-            self.descriptor.clone(),
-            properties,
+            descriptor.clone(),
+            self.properties,
             pages,
         ));
-        let values = [least, greatest].map(|bound| ByteArray::from(bound.clone()));
-        writer.write_batch(&values, Some(&[self.descriptor.max_def_level(); 2]), Some(&[0; 2]))?;
+        let values = [least, greatest].map(ByteArray::from);
+        writer.write_batch(&values, Some(&[descriptor.max_def_level(); 2]), Some(&[0; 2]))?;
         let written = writer.close()?.metadata;
         let Some(Statistics::ByteArray(short)) = written.statistics() else { return Ok(unbounded) };
         let counted =
@@ -185,13 +85,88 @@ impl<W: PageWriter> StringWriter<W> {
     }
 }
 
-fn widen<'a>(bounds: &mut Option<(Vec<u8>, Vec<u8>)>, values: impl Iterator<Item = &'a [u8]>) {
-    for value in values {
-        let (least, greatest) = bounds.get_or_insert_with(|| (value.to_vec(), value.to_vec()));
-        if value < &least[..] {
-            value.clone_into(least);
-        } else if value > &greatest[..] {
-            value.clone_into(greatest);
+struct Stretch<'a> {
+    column: &'a Column,
+    rows: &'a [u32],
+    keys: &'a [Key<WORDS>],
+    page: &'a mut DictionaryPage,
+    starts: &'a mut Vec<u32>,
+    bounds: &'a mut Option<(Vec<u8>, Vec<u8>)>,
+}
+
+impl Stretch<'_> {
+    fn value(&self, place: usize) -> &[u8] {
+        self.column.bytes(self.rows[place] as usize)
+    }
+
+    #[inline(never)]
+    fn is_long_entry(&self, place: usize, index: usize) -> bool {
+        let entry = self.starts[index] as usize + size_of::<u32>()..self.starts[index + 1] as usize;
+        let (one, other) = (self.value(place), &self.page.bytes[entry]);
+        one.len() == other.len() && words(one).eq(words(other))
+    }
+}
+
+impl Entries for Stretch<'_> {
+    #[inline]
+    fn is(&self, place: usize, index: u32) -> bool {
+        self.keys[place][WORDS - 1] != u64::MAX || self.is_long_entry(place, index as usize)
+    }
+
+    fn add(&mut self, place: usize) {
+        let value = self.column.bytes(self.rows[place] as usize);
+        put_counted(value, &mut self.page.bytes);
+        self.page.count += 1;
+        self.starts.push(self.page.bytes.len() as u32);
+        widen(self.bounds, value);
+    }
+}
+
+/// Reads past a short value and masks that off, since a branch on its length would often be mispredicted.
+#[inline(never)]
+fn fill_keys(column: &Column, rows: &[u32], keys: &mut [Key<WORDS>]) {
+    let (offsets, values) = (&column.offsets[..], &column.values[..]);
+    for (&row, key) in rows.iter().zip(keys) {
+        let (start, end) = (offsets[row as usize] as usize, offsets[row as usize + 1] as usize);
+        match (values[start..].first_chunk(), end - start) {
+            (Some(window), length @ ..LONG) => *key = short_key(window, length),
+            _ => fill_unusual_key(&values[start..end], key),
         }
+    }
+}
+
+#[inline(always)]
+fn short_key(window: &[u8; LONG], length: usize) -> Key<WORDS> {
+    let words = window.as_chunks::<WORD>().0;
+    let mut key: Key<WORDS> = std::array::from_fn(|at| u64::from_le_bytes(words[at]) & MASKS[length][at]);
+    key[WORDS - 1] |= (length as u64) << 56;
+    key
+}
+
+/// For a long value, and for one at the end of its buffer.
+#[inline(never)]
+fn fill_unusual_key(value: &[u8], key: &mut Key<WORDS>) {
+    if value.len() >= LONG {
+        *key = [words(value).fold(0, mix), value.len() as u64, 0, u64::MAX];
+        return;
+    }
+    let mut window = [0; LONG];
+    window[..value.len()].copy_from_slice(value);
+    *key = short_key(&window, value.len());
+}
+
+/// Of a long value. The last may overlap the one before it.
+#[inline]
+fn words(value: &[u8]) -> impl Iterator<Item = u64> {
+    value.as_chunks::<WORD>().0.iter().chain(value.last_chunk()).map(|word| u64::from_le_bytes(*word))
+}
+
+#[inline]
+fn widen(bounds: &mut Option<(Vec<u8>, Vec<u8>)>, value: &[u8]) {
+    let (least, greatest) = bounds.get_or_insert_with(|| (value.to_vec(), value.to_vec()));
+    if value < &least[..] {
+        value.clone_into(least);
+    } else if value > &greatest[..] {
+        value.clone_into(greatest);
     }
 }

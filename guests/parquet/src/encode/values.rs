@@ -6,10 +6,9 @@ use parquet::column::writer::{ColumnWriter, ColumnWriterImpl};
 use parquet::data_type::{ByteArray, DataType as Physical};
 use parquet::errors::{ParquetError, Result as ParquetResult};
 
+use super::integers::MILLIS_PER_SECOND;
 use super::levels::Levels;
 use super::schema::{Leaf, Plan, decimal_bytes};
-
-const MILLIS_PER_SECOND: i64 = 1000;
 
 /// The rows with a count of seconds that overflows as milliseconds.
 pub fn unfit_rows(plan: &Plan, rows: &Rows) -> Vec<Reject> {
@@ -82,30 +81,11 @@ pub fn take(leaf: &Leaf, rows: &mut Rows) -> (Levels, Column) {
     (levels, column.children.pop().unwrap_or_else(|| std::mem::take(column)))
 }
 
-/// For a leaf of a fixed width.
+/// For a leaf of a fixed width that is not stored as an integer.
 pub fn write(leaf: &Leaf, rows: &mut Rows, writer: &mut ColumnWriter<'_>) -> ParquetResult<()> {
     let (ref levels, mut column) = take(leaf, rows);
     match writer {
         ColumnWriter::BoolColumnWriter(writer) => put(writer, levels, |row| column.bool(row)),
-        ColumnWriter::Int32ColumnWriter(writer) => match leaf.data_type {
-            DataType::Int8 => put(writer, levels, |row| column.get::<i8>(row).into()),
-            DataType::Int16 => put(writer, levels, |row| column.get::<i16>(row).into()),
-            DataType::Uint8 => put(writer, levels, |row| column.get::<u8>(row).into()),
-            DataType::Uint16 => put(writer, levels, |row| column.get::<u16>(row).into()),
-            DataType::Decimal { .. } => put(writer, levels, |row| column.get::<i128>(row) as i32),
-            DataType::Time(unit) => {
-                let factor = MILLIS_PER_SECOND / unit.per_second();
-                put(writer, levels, |row| (column.get::<i64>(row) * factor) as i32)
-            }
-            _ => put(writer, levels, |row| column.get(row)),
-        },
-        ColumnWriter::Int64ColumnWriter(writer) => match leaf.data_type {
-            DataType::Decimal { .. } => put(writer, levels, |row| column.get::<i128>(row) as i64),
-            DataType::Timestamp(TimeUnit::Second) | DataType::LocalTimestamp(TimeUnit::Second) => {
-                put(writer, levels, |row| column.get::<i64>(row) * MILLIS_PER_SECOND)
-            }
-            _ => put(writer, levels, |row| column.get(row)),
-        },
         ColumnWriter::FloatColumnWriter(writer) => put(writer, levels, |row| column.get(row)),
         ColumnWriter::DoubleColumnWriter(writer) => put(writer, levels, |row| column.get(row)),
         ColumnWriter::ByteArrayColumnWriter(writer) if leaf.data_type == DataType::FixedBytes(0) => {
@@ -123,7 +103,7 @@ pub fn write(leaf: &Leaf, rows: &mut Rows, writer: &mut ColumnWriter<'_>) -> Par
                 ByteArray::from(buffer.slice((row + 1) * width - stored..(row + 1) * width)).into()
             })
         }
-        ColumnWriter::Int96ColumnWriter(_) | ColumnWriter::ByteArrayColumnWriter(_) => Err(mismatch()),
+        _ => Err(mismatch()),
     }
 }
 
