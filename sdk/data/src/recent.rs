@@ -1,25 +1,33 @@
 //! A cache for what is worked out from each schema.
 
-/// An entry may go unused for this many look-ups, and this many more for each entry, so that a wide rotation fits.
-const PATIENCE: u64 = 32;
-const PATIENCE_PER_ENTRY: u64 = 8;
+use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash};
+
+/// For how many look-ups an entry may go unused, at first and at most.
+const FIRST_PATIENCE: u64 = 8;
 const MAX_PATIENCE: u64 = 4096;
 
 /// A small map that forgets what has gone out of use. A stream's schema may change for as long as a pipeline runs,
-/// and a `HashMap` would grow with it.
+/// and a `HashMap` would grow with it. When a forgotten key comes back, the map learns to wait longer.
 pub struct Recent<K, V> {
     /// Each with the look-up that last found it.
     entries: Vec<(K, V, u64)>,
+    /// The digests of keys, likewise.
+    forgotten: Vec<(u64, u64)>,
     look_ups: u64,
+    patience: u64,
 }
 
 impl<K, V> Default for Recent<K, V> {
     fn default() -> Self {
-        Self { entries: Vec::new(), look_ups: 0 }
+        Self { entries: Vec::new(), forgotten: Vec::new(), look_ups: 0, patience: FIRST_PATIENCE }
     }
 }
 
-impl<K: PartialEq, V> Recent<K, V> {
+fn digest(key: &impl Hash) -> u64 {
+    BuildHasherDefault::<DefaultHasher>::new().hash_one(key)
+}
+
+impl<K: PartialEq + Hash, V> Recent<K, V> {
     pub fn get(&mut self, key: &K) -> Option<&mut V> {
         self.find(|known, _| known == key).map(|(_, value)| value)
     }
@@ -32,8 +40,20 @@ impl<K: PartialEq, V> Recent<K, V> {
     }
 
     pub fn insert(&mut self, key: K, value: V) -> &mut V {
-        let patience = (PATIENCE + PATIENCE_PER_ENTRY * self.entries.len() as u64).min(MAX_PATIENCE);
-        self.entries.retain(|(known, _, used)| self.look_ups - used <= patience && *known != key);
+        let (now, wanted) = (self.look_ups, digest(&key));
+        self.forgotten.retain(|&(known, used)| {
+            if known == wanted {
+                self.patience = self.patience.max(2 * (now - used)).min(MAX_PATIENCE);
+            }
+            known != wanted && now - used <= MAX_PATIENCE
+        });
+        self.entries.retain(|(known, _, used)| {
+            let is_stale = now - used > self.patience;
+            if is_stale {
+                self.forgotten.push((digest(known), *used));
+            }
+            !is_stale && *known != key
+        });
         &mut self.entries.push_mut((key, value, self.look_ups)).1
     }
 
@@ -76,12 +96,19 @@ mod tests {
     }
 
     #[test]
-    fn a_new_schema_in_every_call_meets_a_limit() {
-        assert_eq!(after(0..6000), (6000, 4097));
+    fn so_are_those_that_were_hardly_used() {
+        assert_eq!(after(0..6000), (6000, 9));
     }
 
     #[test]
-    fn many_schemas_in_turn_are_all_kept() {
-        assert_eq!(after((0..5000).map(|call| call % 200)), (200, 200));
+    fn many_schemas_in_turn_are_all_kept_from_their_second_turn_on() {
+        let (made, kept) = after((0..5000).map(|call| call % 200));
+        assert!(made <= 400, "{made}");
+        assert_eq!(kept, 200);
+    }
+
+    #[test]
+    fn patience_has_a_limit() {
+        assert_eq!(after((0..3000).chain(0..9000)).1, 4097);
     }
 }

@@ -14,7 +14,6 @@ use super::versions::Versions;
 use crate::container::MAGIC;
 use crate::convert::excerpt;
 use crate::framing::{CONFLUENT_MAGIC, SINGLE_OBJECT_MAGIC};
-use crate::schema::AvroSchema;
 
 const SCHEMA_ID_HEADER: &str = "__value_schema_id";
 
@@ -66,7 +65,7 @@ impl Writers {
                 && let Some(registry) = registry
                 && let Some(registered) = registry.by_id(id)?
             {
-                versions.add(id, AvroSchema::from_registry(&registered));
+                versions.add(registered);
             }
         }
         ids.into_iter().for_each(|id| _ = versions.prepare(id));

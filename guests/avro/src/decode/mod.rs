@@ -19,7 +19,7 @@ use std::collections::BTreeMap;
 use std::rc::Rc;
 use std::sync::Arc;
 
-use cofferdam_sdk::host::Registry;
+use cofferdam_sdk::host::{Registered, Registry};
 use cofferdam_sdk::{
     Chunk, Decoder, Description, Error, Messages, OptionFile, Outcome, Result, Schema, Splitter,
 };
@@ -156,9 +156,9 @@ fn listed_versions(files: &BTreeMap<String, OptionFile>, reader: Option<Reader>)
     }
     let mut versions = Versions::new(reader);
     for (id, (key, file)) in by_id {
-        let writer =
-            AvroSchema::from_option("schemas", file).map_err(|error| blame(key, error.to_string()))?;
-        versions.add(id, Ok(writer));
+        AvroSchema::from_option("schemas", file).map_err(|error| blame(key, error.to_string()))?;
+        let text = file.text().map_err(|reason| blame(key, reason.to_string()))?.to_string();
+        versions.add(Registered { id, format: "AVRO".into(), text, references: Vec::new() });
         if let Some(Err(reason)) = versions.get(id) {
             return Err(blame(key, reason.to_owned()));
         }

@@ -3,6 +3,8 @@
 use std::collections::btree_map::{BTreeMap, Entry};
 use std::rc::Rc;
 
+use cofferdam_sdk::host::Registered;
+
 use super::compile::compile;
 use super::program::Program;
 use super::table::Table;
@@ -23,6 +25,10 @@ impl Reader {
     pub fn program(&self, writer: &Rc<AvroSchema>) -> Result<Program, SchemaError> {
         compile(writer, &self.schema, &self.table)
     }
+
+    fn program_of_registered(&self, writer: &Registered) -> Result<Program, SchemaError> {
+        self.program(&AvroSchema::from_registry(writer)?.into())
+    }
 }
 
 pub struct Versions {
@@ -39,8 +45,8 @@ struct Family {
     members: Members,
 }
 
-/// In the order of their ids.
-type Members = Vec<(u32, Rc<AvroSchema>)>;
+/// In the order of their ids. They pile up for as long as a pipeline runs, and take far less room as text.
+type Members = Vec<Rc<Registered>>;
 
 impl Versions {
     pub fn new(reader: Option<Reader>) -> Self {
@@ -56,8 +62,8 @@ impl Versions {
     pub fn prepare(&mut self, id: u32) -> bool {
         let Entry::Vacant(vacant) = self.programs.entry(id) else { return true };
         let program = self.families.iter().find_map(|Family { reader, members }| {
-            let at = members.binary_search_by_key(&id, |(member, _)| *member).ok()?;
-            Some(reader.program(&members[at].1).map_err(|error| error.to_string()))
+            let at = members.binary_search_by_key(&id, |member| member.id).ok()?;
+            Some(reader.program_of_registered(&members[at]).map_err(|error| error.to_string()))
         });
         program.map(|program| vacant.insert(program)).is_some()
     }
@@ -70,13 +76,14 @@ impl Versions {
         }
     }
 
-    pub fn add(&mut self, id: u32, writer: Result<AvroSchema, SchemaError>) {
-        let program = match (writer, &self.reader) {
+    pub fn add(&mut self, registered: Registered) {
+        let id = registered.id;
+        let program = match (AvroSchema::from_registry(&registered), &self.reader) {
             (Err(error), _) => Err(error.to_string()),
             (Ok(writer), Some(reader)) => reader
                 .program(&writer.into())
                 .map_err(|error| format!("schema {id} cannot be read with `reader_schema`: {error}")),
-            (Ok(writer), None) => match self.join(id, writer.into()) {
+            (Ok(writer), None) => match self.join(registered.into(), writer) {
                 Ok(()) => return,
                 Err(error) => Err(format!("schema {id} cannot be read: {error}")),
             },
@@ -84,17 +91,17 @@ impl Versions {
         self.programs.insert(id, program);
     }
 
-    fn join(&mut self, id: u32, writer: Rc<AvroSchema>) -> Result<(), SchemaError> {
+    fn join(&mut self, member: Rc<Registered>, writer: AvroSchema) -> Result<(), SchemaError> {
         for family in &mut self.families {
             let mut members = family.members.clone();
-            members.insert(members.partition_point(|(other, _)| *other < id), (id, writer.clone()));
+            members.insert(members.partition_point(|other| other.id < member.id), member.clone());
             if let Some(wider) = Family::merge(members) {
-                wider.members.iter().for_each(|(id, _)| drop(self.programs.remove(id)));
+                wider.members.iter().for_each(|member| drop(self.programs.remove(&member.id)));
                 *family = wider;
                 return Ok(());
             }
         }
-        self.families.push(Family::serve((*writer).clone(), vec![(id, writer)])?);
+        self.families.push(Family::serve(writer, vec![member])?);
         Ok(())
     }
 }
@@ -102,15 +109,15 @@ impl Versions {
 impl Family {
     /// Merging in the order of the ids gives every instance the same columns, whichever it met first.
     fn merge(members: Members) -> Option<Self> {
-        let mut schemas = members.iter().map(|(_, writer)| writer);
-        let first = AvroSchema::clone(schemas.next()?);
-        let merged = schemas.try_fold(first, |older, newer| widen(&older, newer))?;
+        let mut schemas = members.iter().map(|member| AvroSchema::from_registry(member).ok());
+        let first = schemas.next()??;
+        let merged = schemas.try_fold(first, |older, newer| widen(&older, &newer?))?;
         Self::serve(merged, members).ok()
     }
 
     fn serve(schema: AvroSchema, members: Members) -> Result<Self, SchemaError> {
         let reader = Reader::new(schema)?;
-        members.iter().try_for_each(|(_, writer)| reader.program(writer).map(drop))?;
+        members.iter().try_for_each(|member| reader.program_of_registered(member).map(drop))?;
         Ok(Self { reader, members })
     }
 }
