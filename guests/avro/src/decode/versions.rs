@@ -93,9 +93,7 @@ impl Versions {
 
     fn join(&mut self, member: Rc<Registered>, writer: AvroSchema) -> Result<(), SchemaError> {
         for family in &mut self.families {
-            let mut members = family.members.clone();
-            members.insert(members.partition_point(|other| other.id < member.id), member.clone());
-            if let Some(wider) = Family::merge(members) {
+            if let Some(wider) = family.with(&member, &writer) {
                 wider.members.iter().for_each(|member| drop(self.programs.remove(&member.id)));
                 *family = wider;
                 return Ok(());
@@ -108,10 +106,17 @@ impl Versions {
 
 impl Family {
     /// Merging in the order of the ids gives every instance the same columns, whichever it met first.
-    fn merge(members: Members) -> Option<Self> {
-        let mut schemas = members.iter().map(|member| AvroSchema::from_registry(member).ok());
-        let first = schemas.next()??;
-        let merged = schemas.try_fold(first, |older, newer| widen(&older, &newer?))?;
+    fn with(&self, member: &Rc<Registered>, writer: &AvroSchema) -> Option<Self> {
+        let (at, mut members) =
+            (self.members.partition_point(|other| other.id < member.id), self.members.clone());
+        members.insert(at, member.clone());
+        let merged = if at == self.members.len() {
+            widen(&self.reader.schema, writer)?
+        } else {
+            let mut schemas = members.iter().map(|member| AvroSchema::from_registry(member).ok());
+            let first = schemas.next()??;
+            schemas.try_fold(first, |older, newer| widen(&older, &newer?))?
+        };
         Self::serve(merged, members).ok()
     }
 
