@@ -105,8 +105,8 @@ def test_a_real_server_takes_sigv4(cofferdam, minio):
             {"source": source, "decode": "json", "sinks": STDOUT}, "--until-end", status=status
         )
 
-    run({**aws, "secret_access_key": "wrong"}, 1).says("answers 403").hides(aws["session_token"])
-    run({**aws, "session_token": "line\nbreak"}, 1).says("printable ASCII")
+    run({**aws, "secret_access_key": "wrong"}, 2).says("answers 403").hides(aws["session_token"])
+    run({**aws, "session_token": "line\nbreak"}, 2).says("printable ASCII")
     assert run(aws, 0).rows == [{"id": 1}]
 
 
