@@ -1,5 +1,6 @@
 """The price of the sandbox: each job beside the same connectors' code, linked natively in `tests/native`."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
@@ -7,7 +8,7 @@ from pathlib import Path
 
 from bench import jobs, lake, sensors
 from bench.jobs import NATIVE, RUN
-from bench.measure import Sample
+from bench.measure import BenchmarkFailed, Sample
 from bench.report import spread
 from bench.services import Services
 from harness.sensors import Sensors
@@ -27,8 +28,7 @@ def _to_avro(job: jobs.Job) -> Entrant:
     return Entrant(job.sample, job.samples)
 
 
-def _to_parquet(program: str, binary: Path, weblog: Weblog) -> Entrant:
-    job = lake.Job(program, 1)
+def _to_parquet(job: lake.Job, binary: Path, weblog: Weblog) -> Entrant:
     return Entrant(lambda _: job.sample(binary, weblog), job.samples)
 
 
@@ -40,12 +40,13 @@ def compare(
     services: Services, binary: Path, native: Path, weblog: Weblog, backlogs: dict[str, Sensors], repeats: int
 ) -> str:
     both = (RUN, binary), (NATIVE, native)
+    own_file, native_file = lake.Job("cofferdam, Parquet", 1), lake.Job(NATIVE, 1)
     pairs = {
         "weblog to Avro files": [_to_avro(jobs.Job(*each, 1, weblog)) for each in both],
         "weblog to Kafka": [_to_avro(jobs.Job(*each, 1, weblog, services.kafka)) for each in both],
         "weblog to Parquet": [
-            _to_parquet("cofferdam, Parquet", binary, weblog),
-            _to_parquet(NATIVE, native, weblog),
+            _to_parquet(own_file, binary, weblog),
+            _to_parquet(native_file, native, weblog),
         ],
     }
     for name, data in backlogs.items():
@@ -62,4 +63,7 @@ def compare(
         ours, theirs = ([sample.cpu_seconds for sample in each.samples[1:]] for each in pair)
         ratios = (own / other for own, other in zip(ours, theirs, strict=True))
         lines.append([name, spread(ours, 2), spread(theirs, 2), spread(ratios, 2)])
+    if not math.isclose(own_file.output_bytes, native_file.output_bytes, rel_tol=0.02):
+        sizes = f"{own_file.output_bytes:,} and {native_file.output_bytes:,} bytes"
+        raise BenchmarkFailed(f"the two did unequal work: their Parquet files have {sizes}")
     return "\n### The price of the sandbox\n\n" + "\n".join(f"| {' | '.join(cells)} |" for cells in lines)

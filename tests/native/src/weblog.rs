@@ -17,6 +17,8 @@ use crate::{BATCH_BYTES, capabilities, options};
 
 /// As many messages as may wait for the broker.
 const MAX_QUEUED: i32 = 30_000;
+/// The host ends a row group at an eighth of the sink's default `memory`. Larger ones would need fewer dictionaries.
+const MAX_GROUP_BYTES: usize = 32 << 20;
 
 fn open(layout: &str) -> Result<(FixedWidth, Shape)> {
     let layout = OptionFile::new(layout, fs::read(layout)?).to_value();
@@ -69,7 +71,7 @@ pub fn to_file<E: Encoder>(input: &str, layout: &str, output: &str) -> Result<()
     for_each_batch(input, &mut decoder, |rows| {
         bytes += rows.size();
         group.push(rows);
-        if bytes >= group_bytes as usize {
+        if bytes >= MAX_GROUP_BYTES.min(group_bytes as usize) {
             bytes = 0;
             write(std::mem::take(&mut group))?;
         }
