@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import sys
 import threading
 import time
 from collections.abc import Callable
@@ -46,13 +47,15 @@ class Records:
     """Each even version adds a column and drops the earlier ones. Each odd one brings one back."""
 
     per_version: int
+    # After so many new columns, the versions reuse them in turn.
+    most_extras: int = sys.maxsize
 
     def version(self, number: int) -> int:
         return number // self.per_version
 
-    @staticmethod
-    def extras(version: int) -> list[int]:
-        return sorted({version // 2, version // 4} if version % 2 else {version // 2})
+    def extras(self, version: int) -> list[int]:
+        numbers = [version // 2, version // 4] if version % 2 else [version // 2]
+        return sorted({number % self.most_extras for number in numbers})
 
     def schema(self, version: int) -> dict[str, Any]:
         fields: list[Row] = [{"name": "id", "type": "long"}, {"name": "text", "type": "string"}]

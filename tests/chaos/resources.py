@@ -49,6 +49,6 @@ def trends(samples: list[Sample]) -> list[Trend]:
 def table(found: list[Trend]) -> str:
     lines = ["| | median of the second sixth | median of the last sixth | allowed | peak |", "|---" * 5 + "|"]
     for each in found:
-        cells = " | ".join(f"{value:.0f}" for value in (each.early, each.late, each.allowed, each.peak))
+        cells = " | ".join(f"{value:.1f}" for value in (each.early, each.late, each.allowed, each.peak))
         lines.append(f"| {each.name} | {cells} |")
     return "\n".join(lines)

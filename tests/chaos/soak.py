@@ -24,6 +24,11 @@ def parse_options() -> argparse.Namespace:
     parser = new_parser("soak", __doc__)
     parser.add_argument("--minutes", type=positive, default=30, help="default: 30")
     parser.add_argument("--rate", type=positive, default=500, help="records a second; default: 500")
+    parser.add_argument(
+        "--same-width",
+        action="store_true",
+        help="reuse two columns, to tell a leak from the cost of wider rows",
+    )
     return parser.parse_args()
 
 
@@ -40,8 +45,8 @@ def changes(rig: Rig, instance: Instance) -> dict[str, int]:
     }
 
 
-def watch(rig: Rig, instance: Instance, minutes: int, log: Path) -> list[resources.Sample]:
-    """Samples once a second, and requires new guests and new columns in each minute."""
+def watch(rig: Rig, instance: Instance, minutes: int, widens: bool, log: Path) -> list[resources.Sample]:
+    """Samples once a second, and requires new guests, versions and, if it widens, columns in each minute."""
     process, samples = instance.process, []
     first = before = changes(rig, instance)
     began, cpu_before = time.monotonic(), instance.metric("process_cpu_seconds_total")
@@ -53,7 +58,8 @@ def watch(rig: Rig, instance: Instance, minutes: int, log: Path) -> list[resourc
             time.sleep(1)
         log.write_text(json.dumps(samples))
         now = changes(rig, instance)
-        if still := [name for name in now if now[name] <= before[name]]:
+        expected = [name for name in now if widens or not name.startswith("columns")]
+        if still := [name for name in expected if now[name] <= before[name]]:
             raise RunFailed(f"in minute {minute} there were no new {', '.join(still)}")
         before = now
         say(f"minute {minute}: {', '.join(f'{value:.0f} {name}' for name, value in samples[-1].items())}")
@@ -66,7 +72,8 @@ def watch(rig: Rig, instance: Instance, minutes: int, log: Path) -> list[resourc
 def run(options: argparse.Namespace, folder: Path) -> list[str]:
     # Every second version adds a column, and each minute needs one.
     seconds = min(max(options.minutes * 60 // _VERSIONS, _LEAST_SECONDS_PER_VERSION), 20)
-    with running_rig(options.binary, folder, Records(options.rate * seconds), options.rate) as rig:
+    records = Records(options.rate * seconds, 2) if options.same_width else Records(options.rate * seconds)
+    with running_rig(options.binary, folder, records, options.rate) as rig:
         pipeline = Pipeline("exactly_once", rig.servers, rig.source, folder)
         pipeline.add_trapping_guest()
         # What a process has used to compile its components would hide later growth.
@@ -75,7 +82,8 @@ def run(options: argparse.Namespace, folder: Path) -> list[str]:
         rig.feed.start()
         rig.await_progress()
         [instance] = rig.supervisor.instances
-        trends = resources.trends(watch(rig, instance, options.minutes, folder / "samples.json"))
+        samples = watch(rig, instance, options.minutes, not options.same_width, folder / "samples.json")
+        trends = resources.trends(samples)
         print(f"\n{resources.table(trends)}", flush=True)
         rig.drain()
         failures = [
